@@ -1,0 +1,1 @@
+//! The jadeflow command.

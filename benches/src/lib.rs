@@ -1,0 +1,1 @@
+//! Jadeflow's side of each benchmark.

@@ -1,0 +1,1 @@
+//! Jadeflow's sources and sinks.

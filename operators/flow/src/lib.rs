@@ -1,0 +1,1 @@
+//! Jadeflow's stream engine: batches, expressions, windows and plans.

@@ -1,0 +1,1 @@
+//! Mergeable online models and the controller that syncs them.

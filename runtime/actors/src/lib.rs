@@ -1,0 +1,1 @@
+//! Location-transparent actix actors over QUIC.

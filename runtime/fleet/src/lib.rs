@@ -1,0 +1,1 @@
+//! Jadeflow's six actor roles.

@@ -1,0 +1,1 @@
+//! An actor-based stream-processing runtime for sensor fleets.

@@ -1,0 +1,1 @@
+//! Tail-latency budgets and queue order.

@@ -1,0 +1,1 @@
+//! A Jadeflow host's readings and checkpoints in SQLite.

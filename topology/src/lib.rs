@@ -1,0 +1,1 @@
+//! Jadeflow's topology and graph files.
