@@ -1,0 +1,115 @@
+//! What an actor can do besides replying: start tasks and timers.
+
+use std::{
+    cell::RefCell,
+    panic::AssertUnwindSafe,
+    rc::{Rc, Weak},
+    time::Duration,
+};
+
+use futures_util::FutureExt;
+use tokio::{
+    task::JoinSet,
+    time::{Instant, MissedTickBehavior, interval_at, sleep},
+};
+
+use crate::{
+    Actor, ActorRef, System,
+    faults::{contain_panic, log_panic},
+};
+
+/// An actor's surroundings. Everything started here ends when the actor stops.
+pub struct Context<A: Actor> {
+    myself: ActorRef<A>,
+    system: System,
+    state: Weak<RefCell<ActorState<A>>>,
+    /// Plain tasks, because actix polls all of a context's own futures at every wake.
+    tasks: JoinSet<()>,
+}
+
+impl<A: Actor> Context<A> {
+    /// A ref to this actor.
+    pub fn myself(&self) -> ActorRef<A> {
+        self.myself.clone()
+    }
+
+    /// The system that this actor runs in.
+    pub fn system(&self) -> &System {
+        &self.system
+    }
+
+    /// Runs `future` on the system's thread, while the actor goes on handling messages.
+    pub fn spawn(&mut self, future: impl Future<Output = ()> + 'static) {
+        while self.tasks.try_join_next().is_some() {}
+        let myself = self.myself();
+        self.tasks.spawn_local(AssertUnwindSafe(future).catch_unwind().map(move |outcome| {
+            if let Err(panic) = outcome {
+                log_panic(myself.name(), &*panic);
+            }
+        }));
+    }
+
+    /// Runs `future` as [`spawn`](Self::spawn) does, then gives its output to `finish`.
+    pub fn then<T>(
+        &mut self,
+        future: impl Future<Output = T> + 'static,
+        finish: impl FnOnce(&mut A, T, &mut Self) + 'static,
+    ) {
+        let state = self.state.clone();
+        self.spawn(async move {
+            let output = future.await;
+            reenter(&state, |actor, context| finish(actor, output, context));
+        });
+    }
+
+    /// Calls `action` once, after `delay`.
+    pub fn after(&mut self, delay: Duration, action: impl FnOnce(&mut A, &mut Self) + 'static) {
+        self.then(sleep(delay), |actor, (), context| action(actor, context));
+    }
+
+    /// Calls `action` every `period` (at least a millisecond), starting one period from now.
+    /// Calls that are missed are not made up.
+    pub fn every(&mut self, period: Duration, mut action: impl FnMut(&mut A, &mut Self) + 'static) {
+        let period = period.max(Duration::from_millis(1));
+        let Some(first) = Instant::now().checked_add(period) else { return };
+        let (state, myself) = (self.state.clone(), self.myself());
+        self.spawn(async move {
+            let mut ticks = interval_at(first, period);
+            ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+            loop {
+                ticks.tick().await;
+                contain_panic(myself.name(), || reenter(&state, &mut action));
+            }
+        });
+    }
+}
+
+/// An actor with its context, shared between its mailbox and its tasks.
+///
+/// They take turns on one thread and never hold it across an `await`, so borrows cannot clash.
+pub(crate) struct ActorState<A: Actor> {
+    actor: A,
+    context: Context<A>,
+}
+
+impl<A: Actor> ActorState<A> {
+    pub(crate) fn new(actor: A, myself: ActorRef<A>, system: System) -> Rc<RefCell<Self>> {
+        Rc::new_cyclic(|state| {
+            let context = Context { myself, system, state: state.clone(), tasks: JoinSet::new() };
+            RefCell::new(Self { actor, context })
+        })
+    }
+
+    pub(crate) fn enter(&mut self, action: impl FnOnce(&mut A, &mut Context<A>)) {
+        action(&mut self.actor, &mut self.context);
+    }
+}
+
+fn reenter<A: Actor>(
+    state: &Weak<RefCell<ActorState<A>>>,
+    action: impl FnOnce(&mut A, &mut Context<A>),
+) {
+    if let Some(state) = state.upgrade() {
+        state.borrow_mut().enter(action);
+    }
+}

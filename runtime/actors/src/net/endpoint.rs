@@ -1,0 +1,129 @@
+//! The UDP socket, and the TLS and QUIC settings that go with it.
+
+use std::{
+    error::Error,
+    io,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket},
+    sync::Arc,
+    time::Duration,
+};
+
+use quinn::{
+    ClientConfig, EndpointConfig, ServerConfig, TokioRuntime, TransportConfig, VarInt,
+    crypto::rustls::{QuicClientConfig, QuicServerConfig},
+};
+use quinn_proto::HashedConnectionIdGenerator;
+use ring::hmac;
+use rustls::{client::Resumption, server::WebPkiClientVerifier, version::TLS13};
+use socket2::{Domain, Protocol, Socket, Type};
+
+use crate::{Identity, StartError, certificates::crypto_provider};
+
+/// The version changes with any change to the greeting or the layout of frames.
+const PROTOCOL: &[u8] = b"jadeflow/1";
+
+/// A dead peer is noticed within the sum of these two, which must stay under five seconds.
+const KEEP_ALIVE: Duration = Duration::from_secs(1);
+const IDLE_TIMEOUT_MILLISECONDS: u32 = 3500;
+
+/// Sets how soon a lost first packet is sent again: thrice within a dial's patience.
+const INITIAL_ROUND_TRIP: Duration = Duration::from_millis(100);
+
+const STREAM_WINDOW_BYTES: u32 = 2 << 20;
+
+/// With the usual default, loopback loses packets under load. The kernel may grant less.
+const SOCKET_BUFFER_BYTES: usize = 4 << 20;
+
+pub(crate) struct Endpoint {
+    pub(super) quic: quinn::Endpoint,
+    pub(crate) listening_on: Option<SocketAddr>,
+}
+
+impl Endpoint {
+    /// Must be called inside the runtime that will drive the socket.
+    pub(crate) fn bind(identity: &Identity, bind: Option<SocketAddr>) -> Result<Self, StartError> {
+        let (client, server) =
+            configure(identity).map_err(|problem| StartError::Tls(problem.to_string()))?;
+        let socket = match bind {
+            Some(address) => open(address).map_err(|cause| StartError::Bind { address, cause })?,
+            None => open((Ipv6Addr::UNSPECIFIED, 0).into())
+                .or_else(|_| open((Ipv4Addr::UNSPECIFIED, 0).into()))
+                .map_err(StartError::Resources)?,
+        };
+        let listening_on = bind.and(socket.local_addr().ok());
+        let (config, server) = (restart_proof_config(identity), bind.and(Some(server)));
+        let mut quic = quinn::Endpoint::new(config, server, socket, Arc::new(TokioRuntime))
+            .map_err(StartError::Resources)?;
+        quic.set_default_client_config(client);
+        Ok(Self { quic, listening_on })
+    }
+}
+
+fn open(address: SocketAddr) -> io::Result<UdpSocket> {
+    let socket = Socket::new(Domain::for_address(address), Type::DGRAM, Some(Protocol::UDP))?;
+    if address.is_ipv6() {
+        socket.set_only_v6(false)?;
+    }
+    // Some systems refuse a large buffer instead of capping it; theirs still works.
+    let _ = socket.set_recv_buffer_size(SOCKET_BUFFER_BYTES);
+    let _ = socket.set_send_buffer_size(SOCKET_BUFFER_BYTES);
+    socket.bind(&address.into())?;
+    Ok(socket.into())
+}
+
+/// Derives its keys from the host's own, so that after a restart the host recognises packets of
+/// its old connections and resets them at once.
+fn restart_proof_config(identity: &Identity) -> EndpointConfig {
+    let secret = hmac::Key::new(hmac::HMAC_SHA256, identity.key.secret_der());
+    let reset_key = hmac::sign(&secret, b"stateless reset");
+    let id_key = hmac::sign(&secret, b"connection ids");
+    let id_key = u64::from_le_bytes(std::array::from_fn(|index| id_key.as_ref()[index]));
+    let mut config =
+        EndpointConfig::new(Arc::new(hmac::Key::new(hmac::HMAC_SHA256, reset_key.as_ref())));
+    config.cid_generator(move || Box::new(HashedConnectionIdGenerator::from_key(id_key)));
+    config
+}
+
+fn configure(identity: &Identity) -> Result<(ClientConfig, ServerConfig), Box<dyn Error>> {
+    let chain = vec![identity.certificate.clone()];
+    let mut client = rustls::ClientConfig::builder_with_provider(crypto_provider())
+        .with_protocol_versions(&[&TLS13])?
+        .with_root_certificates(identity.authority.clone())
+        .with_client_auth_cert(chain.clone(), identity.key.clone_key())?;
+    client.alpn_protocols = vec![PROTOCOL.into()];
+    // The name of the host that we dial would travel in clear.
+    client.enable_sni = false;
+    client.resumption = Resumption::disabled();
+
+    let verifier =
+        WebPkiClientVerifier::builder_with_provider(identity.authority.clone(), crypto_provider());
+    let mut server = rustls::ServerConfig::builder_with_provider(crypto_provider())
+        .with_protocol_versions(&[&TLS13])?
+        .with_client_cert_verifier(verifier.build()?)
+        .with_single_cert(chain, identity.key.clone_key())?;
+    server.alpn_protocols = vec![PROTOCOL.into()];
+    server.send_tls13_tickets = 0;
+
+    let mut client = ClientConfig::new(Arc::new(QuicClientConfig::try_from(client)?));
+    let mut server = ServerConfig::with_crypto(Arc::new(QuicServerConfig::try_from(server)?));
+    let transport = Arc::new(transport());
+    client.transport_config(transport.clone());
+    server.transport_config(transport);
+    Ok((client, server))
+}
+
+fn transport() -> TransportConfig {
+    let mut transport = TransportConfig::default();
+    transport
+        .keep_alive_interval(Some(KEEP_ALIVE))
+        .max_idle_timeout(Some(VarInt::from_u32(IDLE_TIMEOUT_MILLISECONDS).into()))
+        .initial_rtt(INITIAL_ROUND_TRIP)
+        .max_concurrent_bidi_streams(1u32.into())
+        .max_concurrent_uni_streams(0u32.into())
+        .datagram_receive_buffer_size(None)
+        .stream_receive_window(STREAM_WINDOW_BYTES.into())
+        // Well above one stream's window, so that stalled requests never starve replies.
+        .receive_window((4 * STREAM_WINDOW_BYTES).into())
+        .send_window((4 * STREAM_WINDOW_BYTES).into());
+    transport
+}

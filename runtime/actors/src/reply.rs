@@ -1,0 +1,113 @@
+//! The way back to whoever sent a message.
+
+use std::{fmt, sync::Arc};
+
+use tokio::sync::oneshot;
+
+use crate::{
+    Message, Peer,
+    net::Link,
+    wire::{
+        codec::EncodeError,
+        frame::{self, Failure},
+    },
+};
+
+/// Answers one message, at any time and from any thread.
+///
+/// Dropping it unanswered fails the ask at once.
+pub struct Reply<M: Message>(Sender<M::Reply>);
+
+impl<M: Message> Reply<M> {
+    /// Answers the ask. It does nothing if the message was a tell, or the asker has gone.
+    pub fn send(mut self, value: M::Reply) {
+        match &mut self.0 {
+            Sender::Local { asker, .. } => answer_locally(asker, Ok(value)),
+            Sender::Remote(sender) => sender.answer(&value),
+        }
+    }
+
+    /// Who sent the message, as proven by certificate. For a local send it is this host.
+    pub fn sender(&self) -> &Peer {
+        match &self.0 {
+            Sender::Local { identity, .. } => identity,
+            Sender::Remote(sender) => &sender.link.peer,
+        }
+    }
+
+    pub(crate) fn local(identity: Peer, asker: Option<LocalAsker<M::Reply>>) -> Self {
+        Self(Sender::Local { identity, asker })
+    }
+
+    pub(crate) fn remote(sender: RemoteSender) -> Self {
+        Self(Sender::Remote(sender))
+    }
+}
+
+impl<M: Message> Drop for Reply<M> {
+    fn drop(&mut self) {
+        let failure =
+            || if std::thread::panicking() { Failure::Panicked } else { Failure::NoReply };
+        match &mut self.0 {
+            Sender::Local { asker, .. } => answer_locally(asker, Err(failure())),
+            Sender::Remote(sender) => sender.fail(failure()),
+        }
+    }
+}
+
+impl<M: Message> fmt::Debug for Reply<M> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Reply({} from {})", M::NAME, self.sender())
+    }
+}
+
+pub(crate) type LocalAsker<T> = oneshot::Sender<Result<T, Failure>>;
+
+/// The sender of a message that came over a link.
+pub(crate) struct RemoteSender {
+    pub(crate) link: Arc<Link>,
+    /// `None` for a tell, and once the ask has been answered.
+    pub(crate) ask: Option<u64>,
+}
+
+impl RemoteSender {
+    /// Turns the message away. It is logged here, since the sender of a tell never learns of it.
+    pub(crate) fn refuse(mut self, failure: Failure, subject: fmt::Arguments<'_>) {
+        if failure != Failure::Stopping {
+            let peer = &self.link.peer;
+            let warning = format_args!("refused a message from {peer}: {failure}: {subject}");
+            self.link.refusals.warn(warning);
+        }
+        self.fail(failure);
+    }
+
+    fn answer(&mut self, value: &impl serde::Serialize) {
+        let Some(ask) = self.ask else { return };
+        match self.link.replies.push(|buffer| frame::write_reply(buffer, ask, value)) {
+            Some(Err(EncodeError::TooLarge)) => self.fail(Failure::ReplyTooLarge),
+            Some(Err(EncodeError::Invalid(problem))) => {
+                tracing::error!("cannot encode a reply: {problem}");
+                self.fail(Failure::ReplyUnencodable);
+            }
+            Some(Ok(())) | None => self.ask = None,
+        }
+    }
+
+    fn fail(&mut self, failure: Failure) {
+        if let Some(ask) = self.ask.take() {
+            self.link.replies.push(|buffer| frame::write_failure(buffer, ask, failure));
+        }
+    }
+}
+
+enum Sender<T> {
+    Local { identity: Peer, asker: Option<LocalAsker<T>> },
+    Remote(RemoteSender),
+}
+
+fn answer_locally<T>(asker: &mut Option<LocalAsker<T>>, outcome: Result<T, Failure>) {
+    if let Some(asker) = asker.take() {
+        // The asker may have stopped waiting.
+        let _ = asker.send(outcome);
+    }
+}

@@ -1,0 +1,218 @@
+//! The layout of frames. Numbers are little-endian, and a name is a `u8` length and its bytes.
+//!
+//! ```text
+//! frame   = length:u32 body
+//! body    = 1 actor:name message:name payload           a tell
+//!         | 2 ask:u64 actor:name message:name payload   an ask
+//!         | 3 ask:u64 payload                           its reply
+//!         | 4 ask:u64 failure:u8                        why there is no reply
+//! ```
+
+use std::{fmt, ops::Range};
+
+use serde::Serialize;
+
+use super::codec::{self, EncodeError};
+use crate::Message;
+
+/// The most that one message or reply may take on the wire, with its header.
+pub const MAX_FRAME_BYTES: usize = 64 << 20;
+
+pub(crate) const MAX_NAME_BYTES: usize = u8::MAX as usize;
+
+const LENGTH_BYTES: usize = size_of::<u32>();
+const TELL: u8 = 1;
+const ASK: u8 = 2;
+const REPLY: u8 = 3;
+const FAILURE: u8 = 4;
+
+/// A tell or an ask.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Request<'a> {
+    pub(crate) ask: Option<u64>,
+    pub(crate) actor: &'a [u8],
+    pub(crate) message: &'a [u8],
+    pub(crate) payload: &'a [u8],
+}
+
+/// The answer to an ask.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Response<'a> {
+    pub(crate) ask: u64,
+    pub(crate) outcome: Result<&'a [u8], Failure>,
+}
+
+/// Why an ask has no reply. It is a bare code, so that no name or address travels in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Failure {
+    #[error("no such actor")]
+    NoSuchActor = 1,
+    #[error("the actor does not accept it")]
+    NotAccepted = 2,
+    #[error("the receiver cannot decode it")]
+    Undecodable = 3,
+    #[error("the receiver is shutting down")]
+    Stopping = 4,
+    #[error("the actor did not reply")]
+    NoReply = 5,
+    #[error("the actor panicked")]
+    Panicked = 6,
+    #[error("the reply is too large")]
+    ReplyTooLarge = 7,
+    #[error("the actor's host cannot encode it")]
+    ReplyUnencodable = 8,
+}
+
+/// A breach of the layout. Nothing after it on the stream can be trusted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum BadFrame {
+    #[error("an oversized frame")]
+    Oversized,
+    #[error("a truncated frame")]
+    Truncated,
+    #[error("a frame of an unknown kind")]
+    Unknown,
+}
+
+pub(crate) fn write_request<M: Message>(
+    buffer: &mut Vec<u8>,
+    ask: Option<u64>,
+    actor: &str,
+    message: &M,
+) -> Result<(), EncodeError> {
+    write_frame(buffer, |buffer, max_len| {
+        match ask {
+            None => buffer.push(TELL),
+            Some(ask) => write_kind_and_ask(buffer, ASK, ask),
+        }
+        write_name(buffer, actor)?;
+        write_name(buffer, M::NAME)?;
+        codec::encode(message, buffer, max_len)
+    })
+}
+
+pub(crate) fn write_reply(
+    buffer: &mut Vec<u8>,
+    ask: u64,
+    value: &impl Serialize,
+) -> Result<(), EncodeError> {
+    write_frame(buffer, |buffer, max_len| {
+        write_kind_and_ask(buffer, REPLY, ask);
+        codec::encode(value, buffer, max_len)
+    })
+}
+
+pub(crate) fn write_failure(buffer: &mut Vec<u8>, ask: u64, failure: Failure) {
+    let Ok(()) = write_frame::<std::convert::Infallible>(buffer, |buffer, _| {
+        write_kind_and_ask(buffer, FAILURE, ask);
+        buffer.push(failure as u8);
+        Ok(())
+    });
+}
+
+/// Where the body of the frame at `start` lies, or `None` if it has not all arrived.
+pub(crate) fn body_at(bytes: &[u8], start: usize) -> Result<Option<Range<usize>>, BadFrame> {
+    let Some(length) = bytes[start..].first_chunk() else { return Ok(None) };
+    let length = u32::from_le_bytes(*length) as usize;
+    if length > MAX_FRAME_BYTES {
+        return Err(BadFrame::Oversized);
+    }
+    let body = start + LENGTH_BYTES..start + LENGTH_BYTES + length;
+    Ok((body.end <= bytes.len()).then_some(body))
+}
+
+impl<'a> Request<'a> {
+    #[inline]
+    pub(crate) fn parse(body: &'a [u8]) -> Result<Self, BadFrame> {
+        let mut fields = Fields(body);
+        let ask = match fields.byte()? {
+            TELL => None,
+            ASK => Some(fields.ask()?),
+            _ => return Err(BadFrame::Unknown),
+        };
+        Ok(Self { ask, actor: fields.name()?, message: fields.name()?, payload: fields.0 })
+    }
+}
+
+impl fmt::Display for Request<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} for {}", self.message.escape_ascii(), self.actor.escape_ascii())
+    }
+}
+
+impl<'a> Response<'a> {
+    pub(crate) fn parse(body: &'a [u8]) -> Result<Self, BadFrame> {
+        let mut fields = Fields(body);
+        match fields.byte()? {
+            REPLY => Ok(Self { ask: fields.ask()?, outcome: Ok(fields.0) }),
+            FAILURE => Ok(Self { ask: fields.ask()?, outcome: Err(fields.failure()?) }),
+            _ => Err(BadFrame::Unknown),
+        }
+    }
+}
+
+/// Appends a whole frame or nothing. `write_body` is told how long `buffer` may become.
+fn write_frame<E>(
+    buffer: &mut Vec<u8>,
+    write_body: impl FnOnce(&mut Vec<u8>, usize) -> Result<(), E>,
+) -> Result<(), E> {
+    let start = buffer.len();
+    let body_start = start + LENGTH_BYTES;
+    buffer.extend_from_slice(&[0; LENGTH_BYTES]);
+    write_body(buffer, body_start + MAX_FRAME_BYTES).inspect_err(|_| buffer.truncate(start))?;
+    let length = (buffer.len() - body_start) as u32;
+    buffer[start..body_start].copy_from_slice(&length.to_le_bytes());
+    Ok(())
+}
+
+fn write_kind_and_ask(buffer: &mut Vec<u8>, kind: u8, ask: u64) {
+    buffer.push(kind);
+    buffer.extend_from_slice(&ask.to_le_bytes());
+}
+
+#[inline]
+fn write_name(buffer: &mut Vec<u8>, name: &str) -> Result<(), EncodeError> {
+    let too_long = |_| EncodeError::Invalid(format!("a name is over {MAX_NAME_BYTES} bytes long"));
+    buffer.push(u8::try_from(name.len()).map_err(too_long)?);
+    buffer.extend_from_slice(name.as_bytes());
+    Ok(())
+}
+
+/// The part of a body that is still to be read.
+struct Fields<'a>(&'a [u8]);
+
+impl<'a> Fields<'a> {
+    #[inline]
+    fn byte(&mut self) -> Result<u8, BadFrame> {
+        self.0.split_off_first().copied().ok_or(BadFrame::Truncated)
+    }
+
+    #[inline]
+    fn ask(&mut self) -> Result<u64, BadFrame> {
+        let (ask, rest) = self.0.split_first_chunk().ok_or(BadFrame::Truncated)?;
+        self.0 = rest;
+        Ok(u64::from_le_bytes(*ask))
+    }
+
+    #[inline]
+    fn name(&mut self) -> Result<&'a [u8], BadFrame> {
+        let length = usize::from(self.byte()?);
+        self.0.split_off(..length).ok_or(BadFrame::Truncated)
+    }
+
+    fn failure(&mut self) -> Result<Failure, BadFrame> {
+        use Failure::*;
+        let code = self.byte()?;
+        let known = [
+            NoSuchActor,
+            NotAccepted,
+            Undecodable,
+            Stopping,
+            NoReply,
+            Panicked,
+            ReplyTooLarge,
+            ReplyUnencodable,
+        ];
+        known.into_iter().find(|failure| *failure as u8 == code).ok_or(BadFrame::Unknown)
+    }
+}
