@@ -59,6 +59,12 @@ impl Endpoint {
     }
 }
 
+/// An IPv6 socket reports an IPv4 peer as `[::ffff:a.b.c.d]`. This undoes that, for logs.
+pub(super) fn plain(mut address: SocketAddr) -> SocketAddr {
+    address.set_ip(address.ip().to_canonical());
+    address
+}
+
 fn open(address: SocketAddr) -> io::Result<UdpSocket> {
     let socket = Socket::new(Domain::for_address(address), Type::DGRAM, Some(Protocol::UDP))?;
     if address.is_ipv6() {

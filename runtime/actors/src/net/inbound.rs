@@ -6,7 +6,7 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use quinn::{Connection, RecvStream};
 
-use super::Link;
+use super::{Link, endpoint::plain};
 use crate::{
     Peer, System,
     mailbox::Run,
@@ -89,7 +89,7 @@ impl<'a> FrameReader<'a> {
         if !tracing::enabled!(target: TARGET, tracing::Level::TRACE) {
             return;
         }
-        let (sender, remote) = (self.sender, self.connection.remote_address());
+        let (sender, remote) = (self.sender, plain(self.connection.remote_address()));
         for frame in &batch.frames {
             let payload = batch.bytes[frame.clone()].escape_ascii();
             tracing::trace!(target: TARGET, %sender, %remote, %payload, "received a frame");

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Network, handshake::HandshakeError, session};
+use super::{Network, endpoint::plain, handshake::HandshakeError, session};
 use crate::faults::ThrottledWarning;
 
 pub(super) async fn accept_all(network: Rc<Network>) {
@@ -10,7 +10,7 @@ pub(super) async fn accept_all(network: Rc<Network>) {
     while let Some(incoming) = network.endpoint.quic.accept().await {
         let (network_for_task, refusals) = (network.clone(), refusals.clone());
         network.run_until_closing(async move {
-            let address = incoming.remote_address();
+            let address = plain(incoming.remote_address());
             let handshake =
                 async { session::establish(&network_for_task, incoming.accept()?).await };
             match handshake.await {

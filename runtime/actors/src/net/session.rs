@@ -7,6 +7,7 @@ use quinn::{Connecting, Connection, SendStream, VarInt, WriteError};
 
 use super::{
     Link, Network,
+    endpoint::plain,
     handshake::{Greeted, HandshakeError, greet},
     inbound::{self, FrameReader},
     outbox::Outbox,
@@ -44,7 +45,7 @@ pub(super) async fn establish(
     let greeted = greet(connecting, network.incarnation).await?;
     let dialled_by_us = greeted.connection.side().is_client();
     let link = Arc::new(Link::new(greeted.peer.clone(), greeted.peer_incarnation, dialled_by_us));
-    tracing::debug!("linked to {} at {}", link.peer, greeted.connection.remote_address());
+    tracing::debug!("linked to {} at {}", link.peer, plain(greeted.connection.remote_address()));
     network.system.links().insert(&link);
     let session = Session { network: network.clone(), link: link.clone() };
     network.sessions.spawn_local(session.run(greeted));

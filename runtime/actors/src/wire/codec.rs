@@ -66,3 +66,55 @@ impl Writer for CappedWriter<'_> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use serde::Deserialize;
+    use serde_bytes::ByteBuf;
+
+    use super::*;
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    enum Tree {
+        Leaf,
+        Wrapped(Box<Tree>),
+        Pair(i32, Option<Box<Tree>>),
+        Named { children: BTreeMap<String, Vec<Tree>>, weight: f32, tag: ByteBuf },
+    }
+
+    fn encoded(value: &impl Serialize) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        encode(value, &mut bytes, usize::MAX).unwrap();
+        bytes
+    }
+
+    #[test]
+    fn every_shape_has_fixed_bytes() {
+        let pair = Tree::Pair(-300, Some(Tree::Wrapped(Tree::Leaf.into()).into()));
+        let children = [("a".into(), vec![pair])].into();
+        let tree = Tree::Named { children, weight: 1.0, tag: vec![9].into() };
+        let bytes = b"\x03\x01\x01a\x01\x02\xfb\x57\x02\x01\x01\x00\x00\x00\x80\x3f\x01\x09";
+        assert_eq!(encoded(&tree), bytes);
+        assert_eq!(decode(bytes), Ok(tree));
+    }
+
+    #[test]
+    fn nesting_is_limited_on_every_path() {
+        for level in [&b"\x01"[..], b"\x02\x00\x01", b"\x03\x01\x00\x01"] {
+            let error = decode::<Tree>(&level.repeat(100_000)).unwrap_err();
+            assert_eq!(error, "it is nested too deeply");
+        }
+        assert!(decode::<Tree>(&[vec![1; 127], vec![0]].concat()).is_ok());
+    }
+
+    #[test]
+    fn a_claimed_length_is_not_believed() {
+        let claim = encoded(&(u64::MAX >> 2));
+        assert!(decode::<String>(&claim).is_err());
+        assert!(decode::<ByteBuf>(&claim).is_err());
+        assert!(decode::<Vec<()>>(&claim).is_err());
+        assert!(decode::<BTreeMap<(), ()>>(&claim).is_err());
+    }
+}

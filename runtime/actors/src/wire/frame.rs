@@ -216,3 +216,46 @@ impl<'a> Fields<'a> {
         known.into_iter().find(|failure| *failure as u8 == code).ok_or(BadFrame::Unknown)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Serialize, serde::Deserialize)]
+    struct Ping(u8);
+
+    impl Message for Ping {
+        const NAME: &'static str = "p/1";
+        type Reply = u8;
+    }
+
+    #[test]
+    fn every_kind_has_fixed_bytes() {
+        let mut bytes = Vec::new();
+        write_request(&mut bytes, None, "ab", &Ping(7)).unwrap();
+        write_request(&mut bytes, Some(258), "ab", &Ping(7)).unwrap();
+        write_reply(&mut bytes, 258, &8u8).unwrap();
+        write_failure(&mut bytes, 258, Failure::ReplyTooLarge);
+        let expected: [&[u8]; 4] = [
+            b"\x09\0\0\0\x01\x02ab\x03p/1\x07",
+            b"\x11\0\0\0\x02\x02\x01\0\0\0\0\0\0\x02ab\x03p/1\x07",
+            b"\x0a\0\0\0\x03\x02\x01\0\0\0\0\0\0\x08",
+            b"\x0a\0\0\0\x04\x02\x01\0\0\0\0\0\0\x07",
+        ];
+        assert_eq!(bytes, expected.concat());
+    }
+
+    #[test]
+    fn a_frame_that_fails_leaves_no_trace() {
+        let mut bytes = b"earlier".to_vec();
+        assert!(write_request(&mut bytes, None, &"x".repeat(256), &Ping(7)).is_err());
+        assert_eq!(bytes, b"earlier");
+    }
+
+    #[test]
+    fn bad_responses_are_told_apart() {
+        assert_eq!(Response::parse(b"\x03\0\0"), Err(BadFrame::Truncated));
+        assert_eq!(Response::parse(b"\x04\0\0\0\0\0\0\0\0\x63"), Err(BadFrame::Unknown));
+        assert_eq!(Response::parse(b"\x01\0\0"), Err(BadFrame::Unknown));
+    }
+}

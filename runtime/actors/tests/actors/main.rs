@@ -1,0 +1,10 @@
+//! Tests of the public API, on loopback. One binary, since linking is the slow part.
+#![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
+mod bad_frames;
+mod certificates;
+mod lifecycle;
+mod links;
+mod messaging;
+mod support;
+mod trust;
