@@ -1,1 +1,48 @@
 //! Jadeflow's stream engine: batches, expressions, windows and plans.
+//!
+//! This crate does no I/O and depends on no other Jadeflow crate. Files and devices reach it through
+//! [`Source`] and [`Sink`].
+//!
+//! A [`Plan`] names its steps. A [`Registry`] builds them into a [`Dataflow`], which a [`Run`] drives
+//! on one machine and a [`Job`] spreads over a fleet.
+
+mod aggregate;
+mod area;
+mod batch;
+pub mod codec;
+mod connector;
+mod dataflow;
+mod error;
+mod expression;
+mod job;
+mod operator;
+mod period;
+mod plan;
+pub mod reading;
+mod registry;
+mod run;
+mod schema;
+mod settings;
+mod steps;
+mod table;
+mod text;
+mod time;
+
+pub use aggregate::Aggregate;
+pub use area::Area;
+pub use batch::{BATCH_ROWS, Batch, Column, Value};
+pub use connector::{OpenSink, OpenSource, Polled, Position, Reject, Rejects, Sink, Source};
+pub use dataflow::{Dataflow, Snapshot};
+pub use error::{Error, Mistake, Mistakes, unknown};
+pub use expression::{Expression, Shift};
+pub use job::{Job, Partial, Selection};
+pub use operator::{Build, BuildOperator, Needs, Operator, Output, Placement};
+pub use period::Period;
+pub use plan::{Plan, Step};
+pub use registry::Registry;
+pub use run::{Report, Run};
+pub use schema::{Field, Schema, Type};
+pub use settings::Settings;
+pub use table::Table;
+pub use text::{Dictionary, Interner, Texts};
+pub use time::{Length, Timestamp, Zone};

@@ -1,0 +1,64 @@
+"""What every benchmark suite needs: builds, peers, and fair timing."""
+
+import shutil
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+WORK = ROOT / "target" / "benches"
+
+
+@dataclass
+class Result:
+    """One target, measured beside its peer."""
+
+    id: str
+    ours: float
+    peer: float | None
+    peer_name: str | None
+    unit: str
+    target: str
+    met: bool
+
+
+def prepare(*command: str | Path) -> None:
+    """Runs a set-up command, keeping standard output for results."""
+    subprocess.run(command, check=True, cwd=ROOT, stdout=sys.stderr)
+
+
+def cargo_build(package: str, binary: str) -> Path:
+    """Builds a release binary and returns its path."""
+    prepare("cargo", "build", "--release", "--package", package, "--bin", binary)
+    return ROOT / "target" / "release" / binary
+
+
+def apt_install(command: str, *packages: str) -> None:
+    """Installs Debian packages, unless `command` is already there."""
+    if shutil.which(command) is None:
+        prepare("apt-get", "update")
+        prepare("apt-get", "install", "--yes", "--no-install-recommends", *packages)
+
+
+def python_with(*packages: str) -> Path:
+    """Returns a Python, private to the benchmarks, that has `packages`."""
+    python = WORK / "venv" / "bin" / "python"
+    if not python.exists():
+        prepare(sys.executable, "-m", "venv", WORK / "venv")
+    prepare(python, "-m", "pip", "install", "--quiet", *packages)
+    return python
+
+
+def alternate(
+    contenders: dict[str, Callable[[], float]], runs: int = 3
+) -> dict[str, float]:
+    """Each contender's median. They take turns, so that noise falls on all alike."""
+    figures: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(runs):
+        for name, measure in contenders.items():
+            figures[name].append(measure())
+            print(f"{name}: {figures[name][-1]:.4g}", file=sys.stderr)
+    return {name: statistics.median(values) for name, values in figures.items()}

@@ -1,0 +1,103 @@
+//! Where rows come from and where they go.
+
+use std::{path::Path, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Batch, Error, Schema};
+
+/// A source's checked settings, from which it can be opened any number of times.
+pub trait OpenSource: Send + Sync {
+    /// Opens the source at its beginning. Mistakes have paths relative to the source's table.
+    fn open(&self) -> Result<Box<dyn Source>, Error>;
+
+    /// The file that the source reads, if it reads one.
+    fn file(&self) -> Option<&Path> {
+        None
+    }
+}
+
+/// A stream of batches. Its methods may block, so it runs on a thread of its own.
+pub trait Source: Send {
+    /// The columns of the batches to come.
+    fn schema(&self) -> &Schema;
+
+    /// Says, before the first poll, that only `columns` are needed, in ascending order. A source
+    /// that skips the others narrows its schema to match.
+    fn select(&mut self, _columns: &[usize]) {}
+
+    /// The rows that are ready now. Rows that cannot be read go to `rejects`.
+    fn poll(&mut self, rejects: &mut Rejects) -> Result<Polled, Error>;
+
+    /// The place just after the rows polled so far.
+    fn position(&self) -> Position;
+
+    /// Resumes, before the first poll, from a position that an earlier opening reported. If that no
+    /// longer applies, as when a file was replaced, stays at the beginning and returns false.
+    fn seek(&mut self, position: &Position) -> Result<bool, Error>;
+}
+
+/// What a poll found.
+#[derive(Debug)]
+pub enum Polled {
+    /// Some rows.
+    Rows(Batch),
+    /// Nothing now; more is expected after this long.
+    Idle(Duration),
+    /// Nothing ever again.
+    End,
+}
+
+/// A place in a source. Only the source understands it, and it versions what it writes here.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Position(#[serde(with = "serde_bytes")] pub Vec<u8>);
+
+/// A row that could not be read.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reject {
+    /// Where it stands, such as `meters.csv:17`.
+    pub place: String,
+    /// What is wrong with it.
+    pub reason: String,
+}
+
+/// How many rows could not be read, and the first few of them.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rejects {
+    /// All rejected rows.
+    pub count: u64,
+    /// The earliest ones.
+    pub first: Vec<Reject>,
+}
+
+impl Rejects {
+    const KEPT: usize = 5;
+
+    /// Counts a row. `describe` is called only if the row is among the first few.
+    pub fn add(&mut self, describe: impl FnOnce() -> Reject) {
+        self.count += 1;
+        if self.first.len() < Self::KEPT {
+            self.first.push(describe());
+        }
+    }
+}
+
+/// A sink's checked settings.
+pub trait OpenSink: Send + Sync {
+    /// Opens the sink for rows of `schema`. Mistakes have paths relative to the sink's table.
+    fn open(&self, schema: &Schema) -> Result<Box<dyn Sink>, Error>;
+
+    /// The file that the sink replaces, if it writes one.
+    fn file(&self) -> Option<&Path> {
+        None
+    }
+}
+
+/// Takes a graph's output. Dropped unfinished, it takes back whatever it can.
+pub trait Sink: Send {
+    /// Takes some rows.
+    fn write(&mut self, batch: &Batch) -> Result<(), Error>;
+
+    /// Makes all rows visible and durable.
+    fn finish(self: Box<Self>) -> Result<(), Error>;
+}

@@ -1,0 +1,92 @@
+//! SQL expressions, compiled to run a column at a time.
+
+mod compile;
+mod functions;
+mod node;
+mod syntax;
+
+use compile::Compiler;
+use node::{Node, Typed};
+
+use crate::{Batch, Column, Schema, Type};
+
+/// A checked expression, with SQL's rules for nulls. Evaluating it cannot fail: whatever has no
+/// finite result, such as a division by zero, is null.
+#[derive(Debug, Clone)]
+pub struct Expression(Typed);
+
+/// A column as it stands some rows away, which an expression asks for with `lag` or `lead`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Shift {
+    /// The column.
+    pub column: usize,
+    /// Negative for `lag`, positive for `lead`.
+    pub rows: i32,
+}
+
+impl Expression {
+    /// Compiles `text` for rows of `schema`, and checks that it gives `wanted`.
+    pub fn compile(text: &str, schema: &Schema, wanted: Type) -> Result<Self, String> {
+        Compiler { schema, shifts: None }.expect(&syntax::parse(text)?, wanted).map(Self)
+    }
+
+    /// Compiles `text`, which may use `lag` and `lead`.
+    ///
+    /// Each new shift is added to `shifts`. The caller supplies them, in that order, as further
+    /// columns after those of `schema`.
+    pub fn compile_shifted(
+        text: &str,
+        schema: &Schema,
+        wanted: Type,
+        shifts: &mut Vec<Shift>,
+    ) -> Result<Self, String> {
+        Compiler { schema, shifts: Some(shifts) }.expect(&syntax::parse(text)?, wanted).map(Self)
+    }
+
+    /// The type of its result.
+    pub fn value_type(&self) -> Type {
+        self.0.value_type
+    }
+
+    /// The columns that it reads.
+    pub fn columns(&self) -> Vec<usize> {
+        let mut columns = Vec::new();
+        self.0.node.list_columns(&mut columns);
+        columns
+    }
+
+    /// Its value for each row.
+    pub fn evaluate(&self, batch: &Batch) -> Column {
+        self.0.node.evaluate(batch)
+    }
+
+    /// The rows for which this condition is true.
+    pub fn filter(&self, batch: Batch) -> Batch {
+        let truths = self.evaluate(&batch);
+        batch.filter(truths.booleans().iter().map(|truth| *truth == Some(true)))
+    }
+
+    /// Splits a call such as `sum(kwh)` into its function and its argument, absent for `*`.
+    pub(crate) fn compile_aggregate(
+        text: &str,
+        schema: &Schema,
+    ) -> Result<(String, Option<Self>), String> {
+        let parsed = syntax::parse(text)?;
+        let not_a_call = || format!("expected one aggregate, such as sum(kwh), not {text:?}");
+        let (function, arguments) = syntax::as_call(&parsed).ok_or_else(not_a_call)?;
+        let [argument] = arguments[..] else { return Err(not_a_call()) };
+        let mut compiler = Compiler { schema, shifts: None };
+        let argument = argument.map(|argument| compiler.compile(argument, 0)).transpose()?;
+        Ok((function, argument.map(Self)))
+    }
+
+    pub(crate) fn one() -> Self {
+        Self(Typed::literal(vec![1.0].into()))
+    }
+
+    /// One where this expression has a value, and null elsewhere.
+    pub(crate) fn presence(self) -> Self {
+        let node = Node::Apply(functions::Kernel::Presence, vec![self.0.node]);
+        Self(Typed { node, value_type: Type::Number })
+    }
+}

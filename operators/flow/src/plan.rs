@@ -1,0 +1,64 @@
+//! A graph as data.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Mistakes, Settings};
+
+/// A graph, as graph files and queries describe it and as it travels. It names code and holds none.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Plan {
+    /// Where rows come from.
+    pub sources: Vec<Step>,
+    /// What is done to them, in any order.
+    pub steps: Vec<Step>,
+    /// Where they go.
+    pub sinks: Vec<Step>,
+}
+
+/// One source, operator or sink of a plan.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Step {
+    /// Its name in the plan. Its state is kept under this name, so it survives edits to the others.
+    pub id: String,
+    /// Its name in the [`Registry`](crate::Registry).
+    pub operator: String,
+    /// The operator's version, if the plan insists on one.
+    pub version: Option<u32>,
+    /// The ids of the steps that feed it.
+    pub inputs: Vec<String>,
+    /// Its settings, as a JSON object.
+    pub parameters: String,
+}
+
+impl Step {
+    /// A step with no input yet.
+    pub fn new(id: impl Into<String>, operator: impl Into<String>, parameters: &Value) -> Self {
+        let (id, operator, parameters) = (id.into(), operator.into(), parameters.to_string());
+        Self { id, operator, version: None, inputs: Vec::new(), parameters }
+    }
+
+    /// Feeds this step from the one called `input`.
+    pub fn after(mut self, input: impl Into<String>) -> Self {
+        self.inputs.push(input.into());
+        self
+    }
+
+    /// Reads the parameters. Mistakes are placed under `section` and this step's id.
+    pub(crate) fn read<T>(
+        &self,
+        section: &str,
+        mistakes: &mut Mistakes,
+        read: impl FnOnce(&mut Settings<'_>) -> Option<T>,
+    ) -> Option<T> {
+        let path = [section, &self.id];
+        let table = serde_json::from_str(&self.parameters);
+        let table = table.map_err(|cause| mistakes.add(&path, cause)).ok()?;
+        let before = mistakes.0.len();
+        let result = Settings::read(&table, &path, mistakes, read);
+        if result.is_none() && mistakes.0.len() == before {
+            mistakes.add(&path, format!("{:?} refused its settings", self.operator));
+        }
+        result.filter(|_| mistakes.0.len() == before)
+    }
+}

@@ -1,0 +1,128 @@
+//! What a sensor yields, and what its values mean.
+
+use std::{fmt, str::FromStr};
+
+use crate::{Batch, Field, Schema, Texts, Timestamp, Type, codec::serde_as_text, unknown};
+
+/// The column that names a reading's series. It is null for a sensor with a single series.
+pub const KEY: usize = 0;
+/// The column with a reading's time, or the start of the interval that it covers.
+pub const TIME: usize = 1;
+/// The column with a reading's value. It is null where the source reported it missing.
+pub const VALUE: usize = 2;
+
+/// The columns of a batch of readings.
+pub fn schema() -> Schema {
+    let fields = [("key", Type::Text), ("time", Type::Time), ("value", Type::Number)];
+    let fields = fields.map(|(name, value_type)| Field::new(name, value_type)).into();
+    Schema { fields, time: Some(TIME), keys: vec![KEY], ..Schema::default() }
+}
+
+/// A batch of readings.
+pub fn batch(keys: Texts, times: Vec<Timestamp>, values: Vec<f64>) -> Batch {
+    Batch::new(vec![keys.into(), times.into(), values.into()])
+}
+
+/// The keys, times and values of a batch of readings.
+pub fn columns(readings: &Batch) -> (&Texts, &[Timestamp], &[f64]) {
+    let columns = readings.columns();
+    (columns[KEY].texts(), columns[TIME].times(), columns[VALUE].numbers())
+}
+
+/// What a sensor's value stands for.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    /// A sample at an instant.
+    #[default]
+    Gauge,
+    /// A running total.
+    Counter,
+    /// Energy over an interval.
+    IntervalEnergy,
+    /// Mean power over an interval.
+    MeanPower,
+}
+
+impl Kind {
+    const ALL: [Self; 4] = [Self::Gauge, Self::Counter, Self::IntervalEnergy, Self::MeanPower];
+
+    /// Whether values of the two kinds can stand in one aggregate.
+    pub fn mixes_with(self, other: Self) -> bool {
+        let is_level = |kind| matches!(kind, Self::Gauge | Self::MeanPower);
+        self == other || is_level(self) && is_level(other)
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Gauge => "gauge",
+            Self::Counter => "counter",
+            Self::IntervalEnergy => "interval-energy",
+            Self::MeanPower => "mean-power",
+        }
+    }
+}
+
+impl FromStr for Kind {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let found = Self::ALL.into_iter().find(|kind| kind.name() == name);
+        found.ok_or_else(|| unknown("kind", name, Self::ALL.map(Self::name)))
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+serde_as_text!(Kind);
+
+/// Turns values of one unit into another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Conversion {
+    exponent: i32,
+}
+
+impl Conversion {
+    /// The conversion between two units, if there is one. Equal units need not be known ones.
+    pub fn between(from: &str, to: &str) -> Option<Self> {
+        if from == to {
+            return Some(Self { exponent: 0 });
+        }
+        let ((from_exponent, from_base), (to_exponent, to_base)) = (split(from)?, split(to)?);
+        (from_base == to_base).then_some(Self { exponent: from_exponent - to_exponent })
+    }
+
+    /// Converts a value.
+    pub fn apply(self, value: f64) -> f64 {
+        // A thousandth has no exact float, so scaling down divides.
+        let factor = 10_f64.powi(self.exponent.abs());
+        if self.exponent < 0 { value / factor } else { value * factor }
+    }
+}
+
+/// A unit's decimal exponent and base.
+fn split(unit: &str) -> Option<(i32, &str)> {
+    const BASES: [&str; 6] = ["W", "Wh", "V", "A", "VA", "var"];
+    const PREFIXES: [(&str, i32); 5] = [("m", -3), ("", 0), ("k", 3), ("M", 6), ("G", 9)];
+    PREFIXES.into_iter().find_map(|(prefix, exponent)| {
+        unit.strip_prefix(prefix).filter(|base| BASES.contains(base)).map(|base| (exponent, base))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn units_convert_only_within_a_quantity() {
+        let convert = |value, from, to| Conversion::between(from, to).map(|c| c.apply(value));
+        assert_eq!(convert(1.5, "MW", "kW"), Some(1500.0));
+        assert_eq!(convert(9.0, "Wh", "kWh"), Some(0.009));
+        assert_eq!(convert(21.0, "°C", "°C"), Some(21.0));
+        assert_eq!(convert(1.0, "kW", "kWh"), None);
+        assert_eq!(convert(1.0, "", "kW"), None);
+    }
+}

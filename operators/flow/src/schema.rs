@@ -1,0 +1,95 @@
+//! The names and types of a stream's columns.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Zone, unknown};
+
+/// What a stream's rows look like.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Schema {
+    /// The columns, in order.
+    pub fields: Vec<Field>,
+    /// The column that holds event time. It is never null.
+    pub time: Option<usize>,
+    /// The text columns that tell one series from another.
+    pub keys: Vec<usize>,
+    /// The clock on which times are shown, and read by functions such as `hour`.
+    pub zone: Zone,
+}
+
+impl Schema {
+    /// Finds a column by its exact name or, where that leaves no doubt, whatever its case.
+    pub fn find(&self, name: &str) -> Result<usize, String> {
+        let names = || self.fields.iter().map(|field| field.name.as_str());
+        let matching = |same: &dyn Fn(&str) -> bool| -> Vec<usize> {
+            names().enumerate().filter(|(_, name)| same(name)).map(|(index, _)| index).collect()
+        };
+        let mut found = matching(&|candidate| candidate == name);
+        if found.is_empty() {
+            let folded = name.trim().to_lowercase();
+            found = matching(&|candidate| candidate.trim().to_lowercase() == folded);
+        }
+        match found[..] {
+            [index] => Ok(index),
+            [] => Err(unknown("column", name, names())),
+            [first, second, ..] => {
+                let (first, second) = (first + 1, second + 1);
+                Err(format!("columns {first} and {second} are both called {name:?}; rename one"))
+            }
+        }
+    }
+
+    /// Only the given columns, in the given order.
+    pub fn select(&self, columns: &[usize]) -> Self {
+        let moved = |index: &usize| columns.iter().position(|column| column == index);
+        Self {
+            fields: columns.iter().map(|index| self.fields[*index].clone()).collect(),
+            time: self.time.as_ref().and_then(moved),
+            keys: self.keys.iter().filter_map(moved).collect(),
+            zone: self.zone.clone(),
+        }
+    }
+}
+
+/// One column's name and type.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Field {
+    /// What expressions and output files call it.
+    pub name: String,
+    /// What it holds.
+    pub value_type: Type,
+}
+
+impl Field {
+    /// A column called `name`.
+    pub fn new(name: impl Into<String>, value_type: Type) -> Self {
+        Self { name: name.into(), value_type }
+    }
+}
+
+/// The type of a column or an expression.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Type {
+    /// A 64-bit float.
+    Number,
+    /// True or false.
+    Boolean,
+    /// An instant.
+    Time,
+    /// UTF-8 text.
+    Text,
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Number => "a number",
+            Self::Boolean => "true or false",
+            Self::Time => "a time",
+            Self::Text => "text",
+        })
+    }
+}

@@ -1,0 +1,40 @@
+//! Keeps the rows for which a condition is true.
+
+use crate::{
+    Batch, Build, BuildOperator, Error, Expression, Needs, Operator, Output, Placement, Schema,
+    Settings, Type,
+};
+
+pub(crate) struct Filter {
+    condition: Expression,
+    schema: Schema,
+}
+
+impl BuildOperator for Filter {
+    const NAME: &'static str = "filter";
+
+    fn build(settings: &mut Settings<'_>, build: &Build<'_>) -> Option<Self> {
+        let text: String = settings.required("where")?;
+        let condition = Expression::compile(&text, build.input, Type::Boolean);
+        Some(Self { condition: settings.check("where", condition)?, schema: build.input.clone() })
+    }
+}
+
+impl Operator for Filter {
+    fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    fn process(&mut self, batch: Batch, output: &mut Output) -> Result<(), Error> {
+        output.emit(self.condition.filter(batch));
+        Ok(())
+    }
+
+    fn needs(&self, wanted: Needs) -> Needs {
+        wanted.and(self.condition.columns())
+    }
+
+    fn placement(&self) -> Placement {
+        Placement::Local
+    }
+}

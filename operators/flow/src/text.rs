@@ -1,0 +1,221 @@
+//! Text as small integers, so that a key is hashed once and then indexes arrays.
+
+use std::{fmt, hash::BuildHasher, str::Utf8Error, sync::Arc};
+
+use hashbrown::HashTable;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+/// A column of text: ids, and the dictionary that gives them meaning.
+#[derive(Debug, Clone)]
+pub struct Texts {
+    ids: Vec<u32>,
+    dictionary: Arc<Dictionary>,
+}
+
+impl Texts {
+    /// The same text, `rows` times.
+    pub fn repeat(text: &str, rows: usize) -> Self {
+        let mut interner = Interner::default();
+        let id = interner.intern(text);
+        interner.column(vec![id; rows])
+    }
+
+    /// Each row's id.
+    pub fn ids(&self) -> &[u32] {
+        &self.ids
+    }
+
+    /// What the ids stand for.
+    pub fn dictionary(&self) -> &Dictionary {
+        &self.dictionary
+    }
+
+    /// The text in `row`. Empty text is null.
+    pub fn get(&self, row: usize) -> &str {
+        self.dictionary.get(self.ids[row])
+    }
+
+    /// Each row's text.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.ids.iter().map(|id| self.dictionary.get(*id))
+    }
+
+    pub(crate) fn with_ids(&self, ids: Vec<u32>) -> Self {
+        Self { ids, dictionary: self.dictionary.clone() }
+    }
+}
+
+impl<T: AsRef<str>> FromIterator<T> for Texts {
+    fn from_iter<I: IntoIterator<Item = T>>(texts: I) -> Self {
+        let mut interner = Interner::default();
+        let ids = texts.into_iter().map(|text| interner.intern(text.as_ref())).collect();
+        interner.column(ids)
+    }
+}
+
+/// Ids never travel without their texts, and only the texts in use go along.
+impl Serialize for Texts {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut texts = Vec::new();
+        let mut renumbered = foldhash::HashMap::default();
+        let mut renumber = |id: &u32| {
+            *renumbered.entry(*id).or_insert_with(|| {
+                texts.push(self.dictionary.get(*id));
+                texts.len() as u32 - 1
+            })
+        };
+        let ids: Vec<u32> = self.ids.iter().map(&mut renumber).collect();
+        (texts, ids).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Texts {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (texts, ids) = <(Vec<String>, Vec<u32>)>::deserialize(deserializer)?;
+        let distinct: Self = texts.iter().collect();
+        let ids: Option<_> = ids.iter().map(|id| distinct.ids.get(*id as usize).copied()).collect();
+        Ok(distinct.with_ids(ids.ok_or_else(|| de::Error::custom("an id has no text"))?))
+    }
+}
+
+/// Distinct texts in order of first sight. Id 0 is the empty text.
+///
+/// It only ever grows, in shared pages, so each batch holds a cheap view of it.
+#[derive(Clone)]
+pub struct Dictionary {
+    lineage: Lineage,
+    pages: Vec<Arc<Page>>,
+    size: usize,
+}
+
+/// Dictionaries of one lineage agree on every id that both have.
+#[derive(Clone, Default)]
+pub(crate) struct Lineage(Arc<()>);
+
+#[derive(Clone)]
+struct Page {
+    text: String,
+    /// Entry `i` is `text[edges[i]..edges[i + 1]]`.
+    edges: Vec<usize>,
+}
+
+const PAGE_ENTRIES: usize = 1024;
+
+impl Dictionary {
+    /// One more than the highest id.
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// The text with this id.
+    pub fn get(&self, id: u32) -> &str {
+        let (text, range) = self.locate(id);
+        &text[range]
+    }
+
+    pub(crate) fn lineage(&self) -> &Lineage {
+        &self.lineage
+    }
+
+    #[inline]
+    fn bytes(&self, id: u32) -> &[u8] {
+        let (text, range) = self.locate(id);
+        &text.as_bytes()[range]
+    }
+
+    #[inline]
+    fn locate(&self, id: u32) -> (&str, std::ops::Range<usize>) {
+        let (page, entry) = (&self.pages[id as usize / PAGE_ENTRIES], id as usize % PAGE_ENTRIES);
+        (&page.text, page.edges[entry]..page.edges[entry + 1])
+    }
+
+    fn push(&mut self, text: &str) -> u32 {
+        let id = self.size;
+        if id.is_multiple_of(PAGE_ENTRIES) {
+            self.pages.push(Arc::new(Page { text: String::new(), edges: vec![0] }));
+        }
+        let page = Arc::make_mut(&mut self.pages[id / PAGE_ENTRIES]);
+        page.text.push_str(text);
+        page.edges.push(page.text.len());
+        self.size += 1;
+        id as u32
+    }
+}
+
+impl fmt::Debug for Dictionary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries((0..self.size as u32).map(|id| self.get(id))).finish()
+    }
+}
+
+impl PartialEq for Lineage {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+/// Gives each distinct text an id.
+///
+/// Keep one for the life of a stream: later steps then recognise a key by its id alone. To bound
+/// memory under endless new texts, replace it with a fresh one between batches.
+pub struct Interner {
+    dictionary: Arc<Dictionary>,
+    ids: HashTable<u32>,
+    hasher: foldhash::fast::RandomState,
+    bytes: usize,
+}
+
+impl Default for Interner {
+    fn default() -> Self {
+        let dictionary = Dictionary { lineage: Lineage::default(), pages: Vec::new(), size: 0 };
+        let (ids, hasher) = Default::default();
+        let mut interner = Self { dictionary: Arc::new(dictionary), ids, hasher, bytes: 0 };
+        interner.insert("");
+        interner
+    }
+}
+
+impl Interner {
+    /// The id of `text`.
+    #[inline]
+    pub fn intern(&mut self, text: &str) -> u32 {
+        self.find(text.as_bytes()).unwrap_or_else(|| self.insert(text))
+    }
+
+    /// The id of `bytes`, which are checked as UTF-8 only when they are new.
+    #[inline]
+    pub fn intern_bytes(&mut self, bytes: &[u8]) -> Result<u32, Utf8Error> {
+        self.find(bytes).map_or_else(|| Ok(self.insert(str::from_utf8(bytes)?)), Ok)
+    }
+
+    /// A column of ids that this interner gave out.
+    pub fn column(&self, ids: Vec<u32>) -> Texts {
+        Texts { ids, dictionary: self.dictionary.clone() }
+    }
+
+    /// The texts seen so far.
+    pub fn dictionary(&self) -> &Dictionary {
+        &self.dictionary
+    }
+
+    /// Roughly the bytes held.
+    pub fn memory(&self) -> usize {
+        self.bytes + self.dictionary.size * size_of::<usize>() + self.ids.allocation_size()
+    }
+
+    #[inline]
+    fn find(&self, bytes: &[u8]) -> Option<u32> {
+        self.ids
+            .find(self.hasher.hash_one(bytes), |id| self.dictionary.bytes(*id) == bytes)
+            .copied()
+    }
+
+    #[cold]
+    fn insert(&mut self, text: &str) -> u32 {
+        let id = Arc::make_mut(&mut self.dictionary).push(text);
+        let hash = |id: &u32| self.hasher.hash_one(self.dictionary.bytes(*id));
+        self.ids.insert_unique(hash(&id), id, hash);
+        self.bytes += text.len();
+        id
+    }
+}
