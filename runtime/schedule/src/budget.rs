@@ -1,0 +1,141 @@
+//! A job's SLO, and each tier's share of it.
+
+use std::{fmt, str::FromStr, time::Duration};
+
+use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
+
+/// A tail-latency objective: this share of jobs ends within this time.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Slo {
+    percentile: f64,
+    latency: Duration,
+}
+
+impl Slo {
+    /// 99 jobs in 100 end within `latency`.
+    pub fn p99(latency: Duration) -> Self {
+        Self { percentile: 99.0, latency }
+    }
+
+    /// The percentile, above 0 and below 100.
+    pub fn percentile(&self) -> f64 {
+        self.percentile
+    }
+
+    /// The time within which that share of jobs ends.
+    pub fn latency(&self) -> Duration {
+        self.latency
+    }
+}
+
+impl Default for Slo {
+    fn default() -> Self {
+        Self::p99(Duration::from_millis(200))
+    }
+}
+
+impl FromStr for Slo {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parse = || {
+            let (percentile, latency) = text.strip_prefix(['p', 'P'])?.split_once('=')?;
+            let percentile = percentile.trim().parse().ok().filter(|p| 0.0 < *p && *p < 100.0)?;
+            let latency =
+                SignedDuration::from_str(latency.trim()).ok().filter(|l| l.is_positive())?;
+            Some(Self { percentile, latency: latency.unsigned_abs() })
+        };
+        parse().ok_or_else(|| format!("{text:?} is not an SLO, such as p99=200ms or p99.9=1s"))
+    }
+}
+
+impl fmt::Display for Slo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "p{}={:?}", self.percentile, self.latency)
+    }
+}
+
+/// What a tier may spend on its part of a job.
+///
+/// It holds durations from the moment of receipt, never clock times, so hosts need not agree on those.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Budget {
+    /// What is left of the SLO's latency.
+    latency: Duration,
+    /// The probability with which this part must end within `latency`.
+    probability: f64,
+    timeout: Duration,
+}
+
+impl Budget {
+    /// The longest that a job may take.
+    pub const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
+
+    /// The budget of a whole job.
+    pub fn new(slo: Slo, timeout: Duration) -> Self {
+        Self { latency: slo.latency, probability: slo.percentile / 100.0, timeout }
+    }
+
+    /// When to stop waiting, and answer with what there is.
+    pub fn timeout(&self) -> Duration {
+        self.timeout.min(Self::MAX_TIMEOUT)
+    }
+
+    /// The budget of each of `fanout` parts that start after `elapsed`.
+    ///
+    /// A job ends with its slowest part. If `fanout` independent parts are each in time with
+    /// probability p^(1/fanout), all are with probability p (Rosenkrantz et al., JADE).
+    ///
+    /// Parts time out a tenth sooner, so that a partial answer still has time to come up.
+    pub fn split(&self, fanout: usize, elapsed: Duration) -> Self {
+        Self {
+            latency: self.latency.saturating_sub(elapsed),
+            probability: self.probability.powf((fanout.max(1) as f64).recip()),
+            timeout: self.timeout().saturating_sub(elapsed) / 10 * 9,
+        }
+    }
+
+    /// How long a subtask can wait in a queue and still keep its budget, if its service time is
+    /// exponential with mean `service`. A wider job needs a higher quantile, and so can wait less.
+    pub fn slack(&self, service: Duration) -> Duration {
+        let quantile = -(-self.probability).ln_1p() * service.as_secs_f64();
+        let quantile = Duration::try_from_secs_f64(quantile).unwrap_or(Duration::MAX);
+        self.latency.min(Self::MAX_TIMEOUT).saturating_sub(quantile)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MS: Duration = Duration::from_millis(1);
+
+    #[test]
+    fn slos_read_as_they_print_and_nonsense_is_refused() {
+        assert_eq!("p99.9=1.5s".parse::<Slo>().unwrap().to_string(), "p99.9=1.5s");
+        assert_eq!("p99=200ms".parse(), Ok(Slo::default()));
+        for text in ["p100=1s", "p0=1s", "p99=0s", "p99=-1s", "99=1s", "p99", "pNaN=1s"] {
+            assert!(text.parse::<Slo>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn two_tiers_of_parts_together_keep_the_jobs_probability() {
+        let job = Budget::new(Slo::p99(200 * MS), 1000 * MS);
+        let subtask = job.split(3, 10 * MS).split(20, 5 * MS);
+        assert!((subtask.probability.powi(60) - 0.99).abs() < 1e-12);
+        assert_eq!(subtask.latency, 185 * MS);
+        assert!(subtask.timeout() < job.split(3, 10 * MS).timeout() - 5 * MS);
+    }
+
+    #[test]
+    fn slack_is_the_latency_less_the_service_quantile() {
+        let job = Budget::new(Slo::p99(200 * MS), 1000 * MS);
+        let slack_ms =
+            |fanout| job.split(fanout, Duration::ZERO).slack(10 * MS).as_secs_f64() * 1e3;
+        assert!((slack_ms(1) - (200.0 - 46.0517)).abs() < 1e-3);
+        assert!((slack_ms(100) - (200.0 - 92.0537)).abs() < 1e-3);
+        assert_eq!(job.slack(100 * MS), Duration::ZERO);
+    }
+}

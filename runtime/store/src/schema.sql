@@ -1,0 +1,45 @@
+-- Format 1. Times are nanoseconds since the Unix epoch.
+
+CREATE TABLE sensors (
+    id       INTEGER PRIMARY KEY,
+    node     TEXT NOT NULL,
+    name     TEXT NOT NULL,
+    position BLOB,                        -- where its source resumes
+    sealed   INTEGER NOT NULL DEFAULT 0,  -- its log up to here is in chunks
+    trimmed  INTEGER NOT NULL DEFAULT 0,  -- its log up to here is deleted
+    UNIQUE (node, name)
+) STRICT;
+
+-- One row per commit, with only the readings that were new or corrected.
+CREATE TABLE log (
+    sequence INTEGER PRIMARY KEY AUTOINCREMENT,
+    sensor   INTEGER NOT NULL,
+    readings BLOB NOT NULL
+) STRICT;
+CREATE INDEX log_by_sensor ON log (sensor, sequence);
+
+-- A series' chunks never overlap in time.
+CREATE TABLE chunks (
+    sensor INTEGER NOT NULL,
+    key    TEXT NOT NULL,
+    first  INTEGER NOT NULL,
+    last   INTEGER NOT NULL,
+    count  INTEGER NOT NULL,
+    times  BLOB NOT NULL,
+    "values" BLOB NOT NULL,
+    UNIQUE (sensor, key, last)
+) STRICT;
+
+CREATE TABLE followers (
+    sensor INTEGER NOT NULL,
+    name   TEXT NOT NULL,
+    cursor INTEGER NOT NULL,  -- `state` reflects the log up to here
+    state  BLOB NOT NULL,
+    PRIMARY KEY (sensor, name)
+) STRICT;
+
+-- Small things that roles remember. A name ends in the version of its value's format.
+CREATE TABLE records (
+    name  TEXT PRIMARY KEY,
+    value BLOB NOT NULL
+) STRICT;

@@ -1,0 +1,222 @@
+//! One sensor's readings: committing them and scanning them.
+
+use std::{
+    collections::BTreeMap,
+    ops::Range,
+    sync::{Arc, Mutex},
+};
+
+use jadeflow_flow::{BATCH_ROWS, Batch, Interner, Position, Texts, Timestamp, codec, reading};
+use rusqlite::{Connection, OptionalExtension};
+
+use crate::{
+    Error, Store,
+    chunk::{Chunks, Point},
+    database::lock,
+    head::{Head, Series, rows_by_series, same_series},
+};
+
+/// The readings of one sensor on one node. Open it once, and share it by cloning.
+///
+/// A reading is identified by its key and its time. Writing the same value again does nothing, and
+/// a different value corrects it.
+#[derive(Clone)]
+pub struct Sensor(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub store: Store,
+    pub id: i64,
+    head: Mutex<Head>,
+    /// Held while changing the log, which keeps it and the head in step. It guards each follower's
+    /// cursor, behind which the log may be trimmed.
+    pub cursors: Mutex<BTreeMap<String, i64>>,
+}
+
+impl Sensor {
+    /// Opens a sensor's readings, which are empty at first.
+    pub fn open(store: &Store, node: &str, name: &str) -> Result<Self, Error> {
+        let (id, head) = store.write(|db| {
+            db.execute("INSERT OR IGNORE INTO sensors (node, name) VALUES (?, ?)", (node, name))?;
+            let select = "SELECT id, sealed FROM sensors WHERE node = ? AND name = ?";
+            let (id, sealed) = db.query_row(select, (node, name), |row| row.try_into())?;
+            Ok((id, recover_head(db, id, sealed)?))
+        })?;
+        let (store, head, cursors) = (store.clone(), Mutex::new(head), Mutex::default());
+        Ok(Self(Arc::new(Shared { store, id, head, cursors })))
+    }
+
+    /// Where the sensor's source stood at the last commit.
+    pub fn position(&self) -> Result<Option<Position>, Error> {
+        let select = "SELECT position FROM sensors WHERE id = ?";
+        self.0.store.read(|db| {
+            Ok(db.query_row(select, [self.0.id], |row| row.get::<_, Option<_>>(0))?.map(Position))
+        })
+    }
+
+    /// Commits readings together with the position after them. Returns how many changed anything.
+    pub fn commit(&self, readings: &Batch, position: &Position) -> Result<usize, Error> {
+        let Shared { store, id, head, cursors } = &*self.0;
+        let cursors = lock(cursors);
+        if lock(head).is_ripe() {
+            self.seal(cursors.values().copied().min())?;
+        }
+        let changes = self.changes(readings)?;
+        let sequence = store.write(|db| {
+            db.prepare_cached("UPDATE sensors SET position = ? WHERE id = ?")?
+                .execute((&position.0, id))?;
+            if changes.is_empty() {
+                return Ok(None);
+            }
+            let entry = codec::encode(&reading::columns(&changes)).map_err(Error::damaged)?;
+            let append = "INSERT INTO log (sensor, readings) VALUES (?, ?)";
+            Ok(Some(db.prepare_cached(append)?.insert((id, entry))?))
+        })?;
+        if let Some(sequence) = sequence {
+            lock(head).apply(sequence, &changes);
+        }
+        Ok(changes.len())
+    }
+
+    /// Visits the readings in `times`, by key and then by time, while commits go on.
+    pub fn scan<E: From<Error>>(
+        &self,
+        times: &Range<Timestamp>,
+        mut visit: impl FnMut(Batch) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let times = times.start..=Timestamp(times.end.0.saturating_sub(1));
+        // The head is read first. If it is sealed meanwhile, its readings are found twice and laid
+        // over each other; the other way round they would be missed.
+        let mut series = self.series();
+        series.retain(|(_, series)| series.latest >= *times.start());
+        let mut builder = BatchBuilder::default();
+        self.0.store.read(|db| {
+            series.iter().try_for_each(|(key, series)| {
+                let key_id = builder.keys.intern(key);
+                self.chunks(db, key).read(&times, &series.recent, |points| {
+                    points.chunks(BATCH_ROWS).try_for_each(|points| {
+                        builder.extend(key_id, points);
+                        if builder.ids.len() < BATCH_ROWS { Ok(()) } else { visit(builder.take()) }
+                    })
+                })
+            })
+        })?;
+        if builder.ids.is_empty() { Ok(()) } else { visit(builder.take()) }
+    }
+
+    /// The time of the newest reading.
+    pub fn latest(&self) -> Option<Timestamp> {
+        lock(&self.0.head).series.values().map(|series| series.latest).max()
+    }
+
+    fn series(&self) -> Vec<(Arc<str>, Series)> {
+        let head = lock(&self.0.head);
+        head.series.iter().map(|(key, series)| (key.clone(), series.clone())).collect()
+    }
+
+    fn chunks<'a>(&self, db: &'a Connection, key: &'a str) -> Chunks<'a> {
+        Chunks { db, sensor: self.0.id, key }
+    }
+
+    /// The readings that are new or corrected, in their order of arrival.
+    fn changes(&self, readings: &Batch) -> Result<Batch, Error> {
+        let (keys, times, values) = reading::columns(readings);
+        let mut changed = vec![false; readings.len()];
+        for rows in rows_by_series(readings).chunk_by(same_series(readings)) {
+            let key = keys.get(rows[0] as usize);
+            let span = times[rows[0] as usize]..=times[rows[rows.len() - 1] as usize];
+            let overlaps = |series: &&Series| series.latest >= *span.start();
+            let series = lock(&self.0.head).series.get(key).filter(overlaps).cloned();
+            let mut stored: Vec<Point> = Vec::new();
+            if let Some(series) = series {
+                self.0.store.read(|db| {
+                    self.chunks(db, key).read::<Error>(&span, &series.recent, |points| {
+                        stored.extend(points);
+                        Ok(())
+                    })
+                })?;
+            }
+            for row in rows.iter().map(|row| *row as usize) {
+                let found = stored.binary_search_by_key(&times[row], |point| point.0);
+                let is_same = |old: f64| old == values[row] || old.is_nan() && values[row].is_nan();
+                changed[row] = !found.is_ok_and(|index| is_same(stored[index].1));
+            }
+        }
+        Ok(readings.clone().filter(changed))
+    }
+
+    /// Moves the head into chunks, and trims the log as far as the slowest follower allows.
+    fn seal(&self, slowest_cursor: Option<i64>) -> Result<(), Error> {
+        let (series, sealed) = (self.series(), lock(&self.0.head).sequence);
+        let trimmed = slowest_cursor.map_or(sealed, |cursor| cursor.min(sealed));
+        self.0.store.write(|db| {
+            series
+                .iter()
+                .try_for_each(|(key, series)| self.chunks(db, key).seal(&series.recent))?;
+            db.execute("DELETE FROM log WHERE sensor = ? AND sequence <= ?", (self.0.id, trimmed))?;
+            let update = "UPDATE sensors SET sealed = ?, trimmed = max(trimmed, ?) WHERE id = ?";
+            Ok(db.execute(update, (sealed, trimmed, self.0.id))?)
+        })?;
+        lock(&self.0.head).mark_sealed();
+        Ok(())
+    }
+}
+
+/// The sensor's first log entry after `cursor`, with its sequence number.
+pub(crate) fn log_entry(
+    db: &Connection,
+    sensor: i64,
+    cursor: i64,
+) -> Result<Option<(i64, Batch)>, Error> {
+    let select = "SELECT sequence, readings FROM log WHERE sensor = ? AND sequence > ? \
+                  ORDER BY sequence LIMIT 1";
+    let found =
+        db.prepare_cached(select)?.query_row((sensor, cursor), |row| row.try_into()).optional()?;
+    let Some((sequence, entry)): Option<(i64, Vec<u8>)> = found else { return Ok(None) };
+    let (keys, times, values): (Texts, Vec<_>, Vec<_>) =
+        codec::decode(&entry).map_err(Error::damaged)?;
+    if keys.ids().len() != times.len() || times.len() != values.len() {
+        return Err(Error::damaged("a log entry's columns differ in length"));
+    }
+    Ok(Some((sequence, reading::batch(keys, times, values))))
+}
+
+fn recover_head(db: &Connection, sensor: i64, sealed: i64) -> Result<Head, Error> {
+    let mut head = Head::default();
+    head.sequence = sealed;
+    let mut select =
+        db.prepare("SELECT key, max(last) FROM chunks WHERE sensor = ? GROUP BY key")?;
+    for row in select.query_map([sensor], |row| <(String, i64)>::try_from(row))? {
+        let (key, latest) = row?;
+        head.series.insert(key.into(), Series::sealed_until(Timestamp(latest)));
+    }
+    while let Some((sequence, readings)) = log_entry(db, sensor, head.sequence)? {
+        head.apply(sequence, &readings);
+    }
+    Ok(head)
+}
+
+/// Gathers points into batches that share one dictionary of keys.
+#[derive(Default)]
+pub(crate) struct BatchBuilder {
+    pub keys: Interner,
+    ids: Vec<u32>,
+    times: Vec<Timestamp>,
+    values: Vec<f64>,
+}
+
+impl BatchBuilder {
+    pub fn extend(&mut self, key_id: u32, points: &[Point]) {
+        self.ids.resize(self.ids.len() + points.len(), key_id);
+        self.times.extend(points.iter().map(|point| point.0));
+        self.values.extend(points.iter().map(|point| point.1));
+    }
+
+    pub fn take(&mut self) -> Batch {
+        use std::mem::take;
+        reading::batch(
+            self.keys.column(take(&mut self.ids)),
+            take(&mut self.times),
+            take(&mut self.values),
+        )
+    }
+}
