@@ -30,7 +30,10 @@ pub enum CertificateError {
     ForeignAuthority { path: PathBuf, authority: PathBuf },
 
     /// A new certificate is needed, but the authority's key is kept elsewhere.
-    #[error("cannot issue a certificate for {peer}: the authority's key {} is absent", path.display())]
+    #[error(
+        "cannot issue a certificate for {peer}: the authority's key {} is absent",
+        path.display()
+    )]
     NoAuthorityKey { peer: Peer, path: PathBuf },
 
     /// The name breaks the rules of [`is_valid_host_name`](crate::is_valid_host_name).

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Runs an actor's code, and logs a panic instead of passing it on.
+#[inline]
 pub(crate) fn contain_panic(actor: &str, code: impl FnOnce()) {
     if let Err(panic) = catch_unwind(AssertUnwindSafe(code)) {
         log_panic(actor, &*panic);

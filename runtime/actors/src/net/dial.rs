@@ -56,12 +56,13 @@ pub(super) async fn serve(network: Rc<Network>, queue: DialQueue) {
             },
             else => return,
         };
-        let outcome = match (links.open_link(&host), answer) {
-            // The host dialled us meanwhile.
-            (Some(link), _) => Ok(link),
-            (None, Ok(connecting)) => session::establish(&network, connecting).await,
-            (None, Err(error)) => Err(error),
+        let dialled = match answer {
+            Ok(connecting) => complete(&network, &host, connecting).await,
+            Err(error) => Err(error),
         };
+        // The host may have dialled us meanwhile. Waiters must get the link that later sends will
+        // find in the table, or their messages could be overtaken.
+        let outcome = links.open_link(&host).map_or(dialled, Ok);
         let outcome = outcome.map_err(|error| explain(error, &host, &address));
         let later_waiters = std::iter::from_fn(|| waiters.try_recv().ok());
         for waiter in first_waiter.into_iter().chain(later_waiters) {
@@ -111,6 +112,18 @@ async fn knock(
         return Err(HandshakeError::other("the name has no address"));
     }
     select_ok(knocks).await.map(|(connecting, _)| connecting)
+}
+
+/// Finishes the handshake, unless a link from the host has made it needless.
+async fn complete(
+    network: &Rc<Network>,
+    host: &HostName,
+    connecting: Connecting,
+) -> Result<Arc<Link>, HandshakeError> {
+    match network.system.links().open_link(host) {
+        Some(link) => Ok(link),
+        None => session::establish(network, connecting).await,
+    }
 }
 
 fn explain(error: HandshakeError, host: &HostName, address: &str) -> SendError {

@@ -9,7 +9,8 @@ use std::{
 };
 
 use quinn::{
-    ClientConfig, EndpointConfig, ServerConfig, TokioRuntime, TransportConfig, VarInt,
+    ClientConfig, EndpointConfig, MtuDiscoveryConfig, ServerConfig, TokioRuntime, TransportConfig,
+    VarInt,
     crypto::rustls::{QuicClientConfig, QuicServerConfig},
 };
 use quinn_proto::HashedConnectionIdGenerator;
@@ -31,6 +32,10 @@ const INITIAL_ROUND_TRIP: Duration = Duration::from_millis(100);
 
 const STREAM_WINDOW_BYTES: u32 = 2 << 20;
 
+/// Packets start small and grow to this only where probes get through, as with jumbo frames or on
+/// loopback. quinn hands the kernel ten at once, and together they must fit in 64 KiB.
+const MAX_PACKET_BYTES: u16 = 6500;
+
 /// With the usual default, loopback loses packets under load. The kernel may grant less.
 const SOCKET_BUFFER_BYTES: usize = 4 << 20;
 
@@ -51,7 +56,8 @@ impl Endpoint {
                 .map_err(StartError::Resources)?,
         };
         let listening_on = bind.and(socket.local_addr().ok());
-        let (config, server) = (restart_proof_config(identity), bind.and(Some(server)));
+        let (mut config, server) = (restart_proof_config(identity), bind.and(Some(server)));
+        config.max_udp_payload_size(MAX_PACKET_BYTES).expect("QUIC allows packets of this size");
         let mut quic = quinn::Endpoint::new(config, server, socket, Arc::new(TokioRuntime))
             .map_err(StartError::Resources)?;
         quic.set_default_client_config(client);
@@ -119,8 +125,11 @@ fn configure(identity: &Identity) -> Result<(ClientConfig, ServerConfig), Box<dy
 }
 
 fn transport() -> TransportConfig {
+    let mut discovery = MtuDiscoveryConfig::default();
+    discovery.upper_bound(MAX_PACKET_BYTES);
     let mut transport = TransportConfig::default();
     transport
+        .mtu_discovery_config(Some(discovery))
         .keep_alive_interval(Some(KEEP_ALIVE))
         .max_idle_timeout(Some(VarInt::from_u32(IDLE_TIMEOUT_MILLISECONDS).into()))
         .initial_rtt(INITIAL_ROUND_TRIP)

@@ -37,6 +37,7 @@ pub(crate) fn encode(
 ///
 /// [`Bounded`] stands in for bincode's `with_limit`, which would let nine bytes reserve the whole
 /// limit, and counts integers at full width and so refuses some payloads that are within it.
+#[inline]
 pub(crate) fn decode<T: DeserializeOwned>(payload: &[u8]) -> Result<T, String> {
     let seed = Bounded::new(PhantomData::<T>, payload.len());
     match catch_unwind(AssertUnwindSafe(|| {

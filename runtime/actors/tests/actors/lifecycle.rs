@@ -3,7 +3,7 @@
 use std::{future::pending, net::UdpSocket, rc::Rc, sync::Arc, time::Duration};
 
 use jadeflow_actors::{
-    Accepted, Actor, Context, Peer, SendError, SpawnError, System, SystemConfig,
+    Accepted, Actor, Context, Handler, Peer, Reply, SendError, SpawnError, System, SystemConfig,
 };
 use tokio::sync::mpsc;
 
@@ -44,8 +44,8 @@ async fn spawn_refuses_what_could_not_be_addressed() {
             accepted.add::<Note>().add::<Note>();
         }
     }
-    impl jadeflow_actors::Handler<Note> for Ambiguous {
-        fn handle(&mut self, _: Note, _: jadeflow_actors::Reply<Note>, _: &mut Context<Self>) {}
+    impl Handler<Note> for Ambiguous {
+        fn handle(&mut self, _: Note, _: Reply<Note>, _: &mut Context<Self>) {}
     }
 
     let fleet = Fleet::new();

@@ -121,10 +121,17 @@ async fn a_restarted_dialler_replaces_its_stale_link() {
 }
 
 #[tokio::test]
-async fn hosts_that_dial_each_other_at_once_lose_nothing() {
+async fn hosts_that_dial_each_other_at_once_keep_messages_in_order() {
     let fleet = Fleet::new();
+    // Which handshake ends first is a race, so it is run several times.
+    for _ in 0..10 {
+        dial_each_other(&fleet).await;
+    }
+}
+
+async fn dial_each_other(fleet: &Fleet) {
     // The delay makes the two handshakes overlap.
-    let delay = Duration::from_millis(30);
+    let delay = Duration::from_millis(10);
     let unused = UdpSocket::bind(ANY_PORT).unwrap();
     let to_east = Relay::start(unused.local_addr().unwrap(), delay).await;
     let west = fleet.listener("west", &[("east", to_east.address)]).await;

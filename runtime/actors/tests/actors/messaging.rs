@@ -212,6 +212,19 @@ async fn a_ref_to_a_clients_actor_is_not_sent() {
 }
 
 #[tokio::test]
+async fn a_ref_decoded_outside_a_message_belongs_to_no_system() {
+    let fleet = Fleet::new();
+    let (_, edge) = fleet.hub_and_edge().await;
+    let introduced = probe(&edge, "hub").ask(Introduce()).await.unwrap();
+    let config = bincode::config::standard();
+    let bytes = bincode::serde::encode_to_vec(introduced, config).unwrap();
+    assert_eq!(bytes, b"\x03hub\x05probe");
+    let (stored, _): (ActorRef<Probe>, _) =
+        bincode::serde::decode_from_slice(&bytes, config).unwrap();
+    assert_eq!(stored.tell(Note(1)).await, Err(SendError::Detached { actor: "probe".into() }));
+}
+
+#[tokio::test]
 async fn received_frames_are_traced_with_their_sender() {
     let fleet = Fleet::logging_at(tracing::Level::TRACE);
     let (hub, edge) = fleet.hub_and_edge().await;
