@@ -11,6 +11,7 @@ use std::{
 use quinn::{
     ClientConfig, EndpointConfig, MtuDiscoveryConfig, ServerConfig, TokioRuntime, TransportConfig,
     VarInt,
+    congestion::CubicConfig,
     crypto::rustls::{QuicClientConfig, QuicServerConfig},
 };
 use quinn_proto::HashedConnectionIdGenerator;
@@ -127,8 +128,12 @@ fn configure(identity: &Identity) -> Result<(ClientConfig, ServerConfig), Box<dy
 fn transport() -> TransportConfig {
     let mut discovery = MtuDiscoveryConfig::default();
     discovery.upper_bound(MAX_PACKET_BYTES);
+    // With the default window, one probe for a larger packet would hold up all other traffic.
+    let mut congestion = CubicConfig::default();
+    congestion.initial_window(4 * u64::from(MAX_PACKET_BYTES));
     let mut transport = TransportConfig::default();
     transport
+        .congestion_controller_factory(Arc::new(congestion))
         .mtu_discovery_config(Some(discovery))
         .keep_alive_interval(Some(KEEP_ALIVE))
         .max_idle_timeout(Some(VarInt::from_u32(IDLE_TIMEOUT_MILLISECONDS).into()))

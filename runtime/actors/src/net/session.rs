@@ -74,7 +74,15 @@ impl Session {
             self.link.fail_asks();
             self.check(ending, &connection);
         };
-        tokio::join!(requests, replies, self.write(&connection, requests_out, replies_out));
+        let read = async {
+            tokio::join!(requests, replies);
+            // A peer that shuts down ends both streams. That arrives reliably, whereas the packet
+            // that closes the connection is sent once at most.
+            if connection.close_reason().is_none() {
+                Goodbye::ShuttingDown.close(&connection);
+            }
+        };
+        tokio::join!(read, self.write(&connection, requests_out, replies_out));
         if let Some(reason) = connection.close_reason() {
             tracing::debug!("the link to {} ended: {reason}", self.link.peer);
         }

@@ -99,7 +99,8 @@ async fn shutdown_drops_actors_and_their_tasks_and_frees_the_port() {
     assert_eq!(Arc::strong_count(&token), 1);
     UdpSocket::bind(address(&hub)).unwrap();
     assert!(matches!(ask.await.unwrap(), Err(SendError::NoReply { .. })));
-    fleet.until_logged("closed by peer: shutting down").await;
+    fleet.until_logged("the link to host hub ended").await;
+    assert!(fleet.log().contains("the link to host hub ended: closed"));
 }
 
 #[tokio::test]
