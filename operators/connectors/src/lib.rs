@@ -1,1 +1,25 @@
-//! Jadeflow's sources and sinks.
+//! Jadeflow's sources and sinks: CSV files and simulated meters.
+//!
+//! This crate depends on no Jadeflow crate but the engine, and never on an async runtime: whoever
+//! polls a source gives it a thread.
+//!
+//! [`register`] lets graphs name the connectors. [`SensorSource`] is what feeds a sensor.
+
+mod file;
+mod position;
+mod sensor;
+mod simulator;
+mod sink;
+mod writer;
+
+use jadeflow_flow::Registry;
+
+pub use sensor::SensorSource;
+pub use writer::{CsvWriter, display};
+
+/// Adds the graph source `file` and the graph sink `file`.
+pub fn register(registry: Registry) -> Registry {
+    registry
+        .source("file", |settings, folder| Some(Box::new(file::GraphFile::read(settings, folder)?)))
+        .sink("file", |settings, folder| Some(Box::new(sink::FileSink::read(settings, folder)?)))
+}

@@ -1,0 +1,31 @@
+//! Reads tables as people save them.
+//!
+//! Each layer knows only those before it:
+//!
+//! | Layer | Gives |
+//! |---|---|
+//! | `text` | UTF-8, from any encoding |
+//! | `records` | Blocks of rows and cells |
+//! | `layout` | The delimiter, the header and the first row of data |
+//! | `table` | Named and typed columns, and answers that take the whole file |
+//! | `reader` | Batches, by way of `column`, `number`, `stamp` and `clock` |
+//! | `graph`, `sensor` | Sources, which `resume` lets continue after a restart |
+
+mod clock;
+mod column;
+mod flaw;
+mod graph;
+mod layout;
+mod number;
+mod options;
+mod reader;
+mod readings;
+mod records;
+mod resume;
+mod sensor;
+mod stamp;
+mod table;
+mod text;
+
+pub use graph::GraphFile;
+pub use sensor::SensorFile;

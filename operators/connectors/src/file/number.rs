@@ -1,0 +1,119 @@
+//! Numbers as people write them.
+
+use serde::Deserialize;
+
+use super::flaw::{Flaw, only};
+
+/// The mark before a fraction. The other one may separate thousands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+pub enum Decimal {
+    #[serde(rename = ",")]
+    Comma,
+    #[serde(rename = ".")]
+    Point,
+}
+
+/// Reads a cell. A missing value is NaN.
+#[inline]
+pub fn parse(cell: &[u8], decimal: Option<Decimal>) -> Result<f64, Flaw> {
+    let mark = decimal.map(Decimal::mark);
+    parse_short(cell, mark).map_or_else(|| parse_any(cell, decimal), Ok)
+}
+
+/// Whether a cell is a number with either decimal mark.
+pub fn is_number(cell: &[u8]) -> bool {
+    Decimal::ALL.iter().any(|decimal| decimal.read(cell).is_some())
+}
+
+/// Whether a cell says that there is no value.
+pub fn is_missing(cell: &[u8]) -> bool {
+    const WORDS: [&str; 11] =
+        ["", "missing", "nan", "null", "na", "n/a", "#n/a", "?", "-", "unavailable", "unknown"];
+    WORDS.iter().any(|word| cell.eq_ignore_ascii_case(word.as_bytes()))
+}
+
+/// Whether a cell has digits that a number would lose: leading zeros, or more than a float holds.
+#[inline]
+pub fn is_code(cell: &[u8]) -> bool {
+    let could_be = cell.len() > EXACT_DIGITS || matches!(cell, [b'0', b'0'..=b'9', ..]);
+    could_be && cell.iter().all(u8::is_ascii_digit)
+}
+
+const EXACT_DIGITS: usize = 15;
+
+impl Decimal {
+    const ALL: [Self; 2] = [Self::Point, Self::Comma];
+
+    /// The mark that a cell must have, if it can be read with only one.
+    pub fn shown_by(cell: &[u8]) -> Option<Self> {
+        only(Self::ALL, |decimal| decimal.read(cell).is_some())
+    }
+
+    fn mark(self) -> u8 {
+        if self == Self::Point { b'.' } else { b',' }
+    }
+
+    fn read(self, cell: &[u8]) -> Option<f64> {
+        let number = fast_float2::parse(cell).ok().filter(|_| self == Self::Point);
+        number.or_else(|| self.read_grouped(cell)).filter(|number| number.is_finite())
+    }
+
+    fn read_grouped(self, cell: &[u8]) -> Option<f64> {
+        let text = str::from_utf8(cell).ok()?.trim();
+        let unsigned = text.strip_prefix(['-', '−', '+']).unwrap_or(text);
+        let sign = if text.starts_with(['-', '−']) { -1.0 } else { 1.0 };
+        let (whole, fraction) =
+            unsigned.split_once(char::from(self.mark())).unwrap_or((unsigned, ""));
+
+        let is_separator = |c: char| matches!(c, '.' | ',' | '\'' | '’') || c.is_whitespace();
+        if let Some((first, others)) = whole.split_once(is_separator) {
+            let starts_well = matches!(first.len(), 1..=3) && !first.starts_with('0');
+            let is_group =
+                |group: &str| group.len() == 3 && group.bytes().all(|b| b.is_ascii_digit());
+            (starts_well && others.split(is_separator).all(is_group)).then_some(())?;
+        }
+        let mut plain = [0; 64];
+        let point = (whole.len() < unsigned.len()).then_some(b'.');
+        let bytes = whole.split(is_separator).flat_map(str::bytes).chain(point);
+        let mut length = 0;
+        for byte in bytes.chain(fraction.bytes()) {
+            *plain.get_mut(length)? = byte;
+            length += 1;
+        }
+        matches!(plain[0], b'0'..=b'9' | b'.').then_some(())?;
+        Some(sign * fast_float2::parse::<f64, _>(&plain[..length]).ok()?)
+    }
+}
+
+/// Reads the usual reading: a few digits, perhaps with a minus and a decimal mark.
+///
+/// The digits and the power of ten are both exact as floats, so the division rounds correctly.
+#[inline]
+fn parse_short(cell: &[u8], mark: Option<u8>) -> Option<f64> {
+    const POWERS_OF_TEN: [f64; EXACT_DIGITS] =
+        [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
+    let (sign, unsigned) = cell.strip_prefix(b"-").map_or((1.0, cell), |rest| (-1.0, rest));
+    if unsigned.len() > EXACT_DIGITS || !unsigned.last()?.is_ascii_digit() {
+        return None;
+    }
+    let (mut digits, mut decimals) = (0_i64, 0);
+    for (index, byte) in unsigned.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' => digits = digits * 10 + i64::from(byte - b'0'),
+            _ if Some(*byte) == mark && decimals == 0 => decimals = unsigned.len() - 1 - index,
+            _ => return None,
+        }
+    }
+    Some(sign * digits as f64 / POWERS_OF_TEN[decimals])
+}
+
+fn parse_any(cell: &[u8], decimal: Option<Decimal>) -> Result<f64, Flaw> {
+    let number = match decimal {
+        Some(decimal) => decimal.read(cell),
+        None => match Decimal::ALL.map(|decimal| decimal.read(cell)) {
+            [one, other] if one == other => one,
+            _ => return Err(Flaw::OpenDecimal),
+        },
+    };
+    number.or_else(|| is_missing(cell).then_some(f64::NAN)).ok_or(Flaw::NotNumber)
+}

@@ -1,0 +1,63 @@
+//! The settings that all file sources share.
+
+use std::path::{Path, PathBuf};
+
+use encoding_rs::Encoding;
+use jadeflow_flow::{Length, Settings, Type, Zone};
+
+use super::{
+    number::Decimal,
+    stamp::{DateOrder, EpochUnit},
+};
+
+/// Which file to read, and what it cannot say for itself.
+#[derive(Debug, Clone)]
+pub struct Options {
+    /// The path as it was written, for messages.
+    pub name: String,
+    pub path: PathBuf,
+    /// One column, or a date and a time of day. Empty if the file is to settle it.
+    pub time: Vec<String>,
+    pub keys: Vec<String>,
+    /// Whether a row with an empty key is rejected.
+    pub requires_keys: bool,
+    pub zone: Zone,
+    /// How long after its row's time a stamp lies.
+    pub stamp_delay: Length,
+    pub encoding: Option<&'static Encoding>,
+    pub decimal: Option<Decimal>,
+    pub date_order: Option<DateOrder>,
+    pub epoch: Option<EpochUnit>,
+    pub types: Vec<(String, Type)>,
+}
+
+impl Options {
+    /// Reads all shared keys. `key` is the caller's, since only graphs allow several.
+    pub fn read(settings: &mut Settings<'_>, folder: &Path, keys: Vec<String>) -> Option<Self> {
+        let name: Option<String> = settings.required("path");
+        let time = settings.list("time");
+        if time.as_ref().is_some_and(|names| !matches!(names.len(), 1 | 2)) {
+            settings.refuse("time", "expected one column, or two for the date and the time of day");
+        }
+        let encoding = settings.optional::<String>("encoding").and_then(|label| {
+            let unknown = format!("unknown encoding {label:?}; try \"windows-1252\" or \"utf-16\"");
+            let encoding = Encoding::for_label_no_replacement(label.as_bytes());
+            settings.check("encoding", encoding.ok_or(unknown))
+        });
+        let types = settings.named("types", |name, wanted| Ok((name.to_owned(), wanted)));
+        Some(Self {
+            time: time.unwrap_or_default(),
+            keys,
+            requires_keys: false,
+            zone: settings.optional("tz").unwrap_or_default(),
+            stamp_delay: Length::default(),
+            encoding,
+            decimal: settings.optional("decimal"),
+            date_order: settings.optional("date_order"),
+            epoch: settings.optional("epoch"),
+            types: types.unwrap_or_default(),
+            path: folder.join(name.as_ref()?),
+            name: name?,
+        })
+    }
+}

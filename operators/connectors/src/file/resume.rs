@@ -1,0 +1,81 @@
+//! Makes a source of a file's batches, which resumes by counting rows.
+
+use std::hash::Hash;
+
+use jadeflow_flow::{Batch, Error, Polled, Position, Rejects, Schema, Source};
+use serde::{Deserialize, Serialize};
+
+use crate::position;
+
+/// Rows that come in the same order whenever their origin is the same.
+pub trait Replay: Send {
+    fn schema(&self) -> &Schema;
+
+    fn select(&mut self, _columns: &[usize]) {}
+
+    /// Differs if the file or the way of reading it does.
+    fn origin(&self) -> impl Hash;
+
+    /// The next rows, or `None` at the end.
+    fn next(&mut self, rejects: &mut Rejects) -> Result<Option<Batch>, Error>;
+}
+
+/// A source that reads its file again to find its place, and so regains all its state.
+pub struct Resumable<R> {
+    rows: R,
+    place: Place,
+    /// Rows still to pass over, because an earlier opening yielded them.
+    behind: u64,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct Place {
+    yielded: u64,
+    has_ended: bool,
+}
+
+impl<R: Replay + 'static> Resumable<R> {
+    pub fn boxed(rows: R) -> Box<dyn Source> {
+        Box::new(Self { rows, place: Place::default(), behind: 0 })
+    }
+}
+
+impl<R: Replay> Source for Resumable<R> {
+    fn schema(&self) -> &Schema {
+        self.rows.schema()
+    }
+
+    fn select(&mut self, columns: &[usize]) {
+        self.rows.select(columns);
+    }
+
+    fn poll(&mut self, rejects: &mut Rejects) -> Result<Polled, Error> {
+        let mut counted_before = Rejects::default();
+        while !self.place.has_ended {
+            let rejects = if self.behind > 0 { &mut counted_before } else { &mut *rejects };
+            let Some(mut batch) = self.rows.next(rejects)? else { break };
+            if self.behind > 0 {
+                let passed = self.behind.min(batch.len() as u64);
+                batch = batch.filter((0..).map(|row| row >= passed));
+                self.behind -= passed;
+            }
+            if !batch.is_empty() {
+                self.place.yielded += batch.len() as u64;
+                return Ok(Polled::Rows(batch));
+            }
+        }
+        self.place.has_ended = true;
+        Ok(Polled::End)
+    }
+
+    fn position(&self) -> Position {
+        position::write(self.rows.origin(), self.place)
+    }
+
+    fn seek(&mut self, position: &Position) -> Result<bool, Error> {
+        let place = position::read(self.rows.origin(), position);
+        self.place = place.unwrap_or_default();
+        self.behind = self.place.yielded;
+        Ok(place.is_some())
+    }
+}

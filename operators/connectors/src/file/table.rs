@@ -1,0 +1,267 @@
+//! A file's columns: their names, their types, and which of them hold the time and the keys.
+
+use jadeflow_flow::{Error, Field, Mistakes, Schema, Type};
+
+use super::{
+    column::parse_boolean,
+    flaw::only,
+    layout::{Layout, commonest},
+    number::{is_code, is_missing, is_number},
+    options::Options,
+    records::{Block, Records},
+    stamp::{is_clock, is_date_and_hour, is_stamp},
+    text::TextFile,
+};
+use crate::position::digest;
+
+/// How many of a column's values decide its type.
+const SAMPLE_VALUES: usize = 1000;
+
+/// A file, and how to read it.
+#[derive(Clone)]
+pub struct Table {
+    pub options: Options,
+    pub file: TextFile,
+    pub layout: Layout,
+    pub schema: Schema,
+    /// The column with the time of day, if the time column has only the date.
+    pub clock: Option<usize>,
+    /// For each column, what its sample holds. `None` once a setting has given its type.
+    samples: Vec<Option<Sample>>,
+}
+
+impl Table {
+    /// Reads the top of the file, and finds the columns that `options` and `value` name.
+    ///
+    /// Wrong names go to `mistakes`. A table is of no use while there are any.
+    pub fn open(
+        options: &Options,
+        value: Option<&String>,
+        mistakes: &mut Mistakes,
+    ) -> Result<Self, Error> {
+        let file = TextFile::open(options)?;
+        let expected: Vec<_> = options.time.iter().chain(&options.keys).chain(value).collect();
+        let layout = Layout::detect(&file, &expected)?;
+        let fields = layout.names.iter().map(|name| Field::new(name, Type::Number)).collect();
+        let schema = Schema { fields, zone: options.zone.clone(), ..Schema::default() };
+        let samples = vec![Some(Sample::default()); layout.names.len()];
+        let mut table =
+            Self { options: options.clone(), file, layout, schema, clock: None, samples };
+        if let Some(block) = table.records()?.next()? {
+            table.take_samples(block, SAMPLE_VALUES);
+        }
+
+        for (name, wanted) in &options.types {
+            table.declare(&["types", name], name, *wanted, mistakes);
+        }
+        let key = |name: &String| table.declare(&["key"], name, Type::Text, mistakes);
+        table.schema.keys = options.keys.iter().filter_map(key).collect();
+        table.find_time(mistakes);
+        Ok(table)
+    }
+
+    /// Finds the column that the setting at `path` names, and fixes its type.
+    pub fn declare(
+        &mut self,
+        path: &[&str],
+        name: &str,
+        wanted: Type,
+        mistakes: &mut Mistakes,
+    ) -> Option<usize> {
+        let column = self.schema.find(name).map_err(|cause| mistakes.add(path, cause)).ok()?;
+        if self.schema.keys.contains(&column) || self.schema.time == Some(column) {
+            mistakes.add(path, format!("column {name:?} already holds the time or a key"));
+        }
+        self.schema.fields[column].value_type = wanted;
+        self.samples[column] = None;
+        Some(column)
+    }
+
+    /// The name of the only column of numbers, or why there is doubt.
+    pub fn obvious_value(&self) -> Result<String, String> {
+        let holds_values = |column: usize| {
+            let has_values = self.samples[column].as_ref().is_none_or(|sample| sample.values > 0);
+            self.type_of(column) == Type::Number && has_values
+        };
+        let is_unclaimed = |column| self.is_guessed(column);
+        only(self.columns(), holds_values)
+            .or_else(|| only(self.columns(), is_unclaimed))
+            .map(|column| self.layout.names[column].clone())
+            .ok_or_else(|| self.ask_for("the readings"))
+    }
+
+    /// Reads on until each column that was empty at the top has shown its type.
+    pub fn settle_types(&mut self) -> Result<(), Error> {
+        const ENOUGH: usize = 20;
+        let is_open = |sample: &Option<Sample>| sample.as_ref().is_some_and(|s| s.values < ENOUGH);
+        let mut records = self.records()?;
+        records.next()?;
+        while self.samples.iter().any(is_open)
+            && let Some(block) = records.next()?
+        {
+            self.take_samples(block, ENOUGH);
+        }
+        Ok(())
+    }
+
+    /// Settles a convention, such as the decimal mark, for all columns of `value_type`.
+    ///
+    /// Reads until some cell shows one. A column with no such cell follows the others.
+    pub fn survey<T: Ord + Copy>(
+        &self,
+        value_type: Type,
+        shown_by: impl Fn(&[u8]) -> Option<T>,
+        failing_that: impl Fn(&[u8]) -> Option<T>,
+    ) -> Result<Option<Vec<T>>, Error> {
+        let mut records = self.records()?;
+        while let Some(block) = records.next()? {
+            let poll = |vote: &dyn Fn(&[u8]) -> Option<T>| {
+                let winner = |column| {
+                    let voters = block.rows().filter(|_| self.type_of(column) == value_type);
+                    commonest(voters.filter_map(|row| vote(row.cell(column))))
+                };
+                let winners: Vec<_> = self.columns().map(winner).collect();
+                let usual = commonest(winners.iter().flatten().copied())?;
+                Some(winners.iter().map(|winner| winner.unwrap_or(usual)).collect())
+            };
+            if let Some(answers) = poll(&shown_by).or_else(|| poll(&failing_that)) {
+                return Ok(Some(answers));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Changes when the file or the way of reading it does, but not when the file is moved.
+    pub fn fingerprint(&self) -> u64 {
+        let (name, path) = Default::default();
+        let options = Options { name, path, ..self.options.clone() };
+        digest((self.file.fingerprint, format!("{options:?}")))
+    }
+
+    /// A pass over the rows of data.
+    pub fn records(&self) -> Result<Records, Error> {
+        Records::open(&self.file, self.layout.delimiter, self.layout.first_line)
+    }
+
+    pub fn columns(&self) -> std::ops::Range<usize> {
+        0..self.schema.fields.len()
+    }
+
+    pub fn type_of(&self, column: usize) -> Type {
+        self.schema.fields[column].value_type
+    }
+
+    /// Whether a column's type comes from its sample, not from a setting.
+    pub fn is_guessed(&self, column: usize) -> bool {
+        self.samples[column].is_some()
+    }
+
+    /// The fewest cells that a row may have. Spreadsheets drop empty notes from a row's end, but a
+    /// row that lacks more than that was cut short, or its cells have moved.
+    pub fn least_width(&self) -> usize {
+        let is_vital = |column: &usize| match &self.samples[*column] {
+            Some(sample) => sample.values > 0 && self.type_of(*column) != Type::Text,
+            None => true,
+        };
+        let vital = self.columns().rfind(is_vital).map_or(0, |last| last + 1);
+        vital.min(self.layout.usual_width).max(1)
+    }
+
+    fn take_samples(&mut self, block: &Block, enough: usize) {
+        for (column, sample) in self.samples.iter_mut().enumerate() {
+            let Some(sample) = sample else { continue };
+            let values = block.rows().map(|row| row.cell(column)).filter(|cell| !is_missing(cell));
+            values.take(enough.saturating_sub(sample.values)).for_each(|cell| sample.add(cell));
+            self.schema.fields[column].value_type = sample.value_type();
+        }
+    }
+
+    fn find_time(&mut self, mistakes: &mut Mistakes) {
+        let given = Some(self.options.time.clone()).filter(|names| !names.is_empty());
+        let Some(names) = given.or_else(|| self.obvious_time()) else {
+            return mistakes.add(&["time"], self.ask_for("the time"));
+        };
+        let sample = self.schema.find(&names[0]).ok().and_then(|at| self.samples[at].as_ref());
+        let is_doubtful = sample.is_some_and(|s| s.values > 0 && s.dates_with_hours == s.values);
+        if is_doubtful && self.options.epoch.is_none() {
+            let message = "these times could be seconds since 1970 or dates with an hour; \
+                set epoch = \"s\", or write them as 2021-07-01T12:00";
+            mistakes.add(&["time"], message);
+        }
+        self.schema.time = self.declare(&["time"], &names[0], Type::Time, mistakes);
+        self.clock =
+            names.get(1).and_then(|name| self.declare(&["time"], name, Type::Text, mistakes));
+    }
+
+    /// The only column of dates with the only one of times of day, or else the only one of epochs.
+    fn obvious_time(&self) -> Option<Vec<String>> {
+        let mostly = |count: fn(&Sample) -> usize| -> Vec<usize> {
+            let holds = |sample: &Sample| sample.values > 0 && sample.is_mostly(count(sample));
+            self.columns().filter(|at| self.samples[*at].as_ref().is_some_and(holds)).collect()
+        };
+        let (dates, clocks) = (mostly(|sample| sample.dates), mostly(|sample| sample.clocks));
+        let columns = match (&dates[..], &clocks[..], &mostly(|sample| sample.epochs)[..]) {
+            ([date], [clock], _) => vec![date, clock],
+            ([time], [], _) | ([], [], [time]) => vec![time],
+            _ => return None,
+        }
+        .into_iter()
+        .map(|column| self.layout.names[*column].clone())
+        .collect();
+        Some(columns)
+    }
+
+    fn ask_for(&self, what: &str) -> String {
+        const LISTED: usize = 40;
+        let names = &self.layout.names;
+        let listing = names[..names.len().min(LISTED)].join(", ");
+        let more = if names.len() > LISTED { " and more" } else { "" };
+        format!("say which column of {} holds {what}; it has: {listing}{more}", self.file.name)
+    }
+}
+
+/// How many of a column's first values could be of each sort.
+#[derive(Clone, Default)]
+struct Sample {
+    values: usize,
+    numbers: usize,
+    codes: usize,
+    epochs: usize,
+    dates_with_hours: usize,
+    booleans: usize,
+    dates: usize,
+    clocks: usize,
+}
+
+impl Sample {
+    fn add(&mut self, cell: &[u8]) {
+        self.values += 1;
+        if is_number(cell) {
+            self.numbers += 1;
+            self.codes += usize::from(is_code(cell));
+            self.epochs += usize::from(is_stamp(cell));
+            self.dates_with_hours += usize::from(is_date_and_hour(cell));
+        } else {
+            self.booleans += usize::from(parse_boolean(cell).is_ok());
+            self.dates += usize::from(is_stamp(cell));
+            self.clocks += usize::from(is_clock(cell));
+        }
+    }
+
+    /// A few bad cells must not turn a column of numbers into text.
+    fn is_mostly(&self, count: usize) -> bool {
+        2 * count >= self.values
+    }
+
+    fn value_type(&self) -> Type {
+        if self.is_mostly(self.numbers) && self.codes == 0 {
+            Type::Number
+        } else if self.is_mostly(self.dates) {
+            Type::Time
+        } else if self.booleans == self.values {
+            Type::Boolean
+        } else {
+            Type::Text
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! A sensor's `source` table.
+
+use std::path::Path;
+
+use jadeflow_flow::{Error, Length, OpenSource, Settings, Source, unknown};
+
+use crate::{file::SensorFile, simulator::Simulator};
+
+/// Where a sensor's readings come from. It yields batches of [`jadeflow_flow::reading::schema`].
+#[derive(Debug, Clone)]
+pub struct SensorSource(Origin);
+
+#[derive(Debug, Clone)]
+enum Origin {
+    File(Box<SensorFile>),
+    Simulator(Simulator),
+}
+
+impl SensorSource {
+    /// Checks a `source` table, `type` included, with no I/O. Relative paths start at `folder`.
+    pub fn read(settings: &mut Settings<'_>, folder: &Path) -> Option<Self> {
+        let origin = match settings.required::<String>("type").as_deref() {
+            Some("file") => Origin::File(Box::new(SensorFile::read(settings, folder)?)),
+            Some("simulator") => Origin::Simulator(Simulator::read(settings)?),
+            other => {
+                if let Some(name) = other {
+                    settings.refuse("type", unknown("source type", name, ["file", "simulator"]));
+                }
+                // Without a type, the other keys cannot be judged.
+                settings.rest();
+                return None;
+            }
+        };
+        Some(Self(origin))
+    }
+
+    /// The time that each reading covers, if it is known.
+    pub fn interval(&self) -> Option<Length> {
+        match &self.0 {
+            Origin::File(file) => file.interval(),
+            Origin::Simulator(simulator) => Some(simulator.interval()),
+        }
+    }
+
+    /// Whether readings carry keys, and so may form several series.
+    pub fn is_keyed(&self) -> bool {
+        match &self.0 {
+            Origin::File(file) => file.is_keyed(),
+            Origin::Simulator(simulator) => simulator.is_keyed(),
+        }
+    }
+
+    /// Whether the readings are made up.
+    pub fn is_simulated(&self) -> bool {
+        matches!(self.0, Origin::Simulator(_))
+    }
+
+    fn origin(&self) -> &dyn OpenSource {
+        match &self.0 {
+            Origin::File(file) => file.as_ref(),
+            Origin::Simulator(simulator) => simulator,
+        }
+    }
+}
+
+impl OpenSource for SensorSource {
+    fn open(&self) -> Result<Box<dyn Source>, Error> {
+        self.origin().open()
+    }
+
+    fn file(&self) -> Option<&Path> {
+        self.origin().file()
+    }
+}

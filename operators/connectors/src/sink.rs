@@ -1,0 +1,125 @@
+//! The graph sink `file`, which shows all of its rows or none.
+
+use std::{
+    fs::{self, File},
+    io::{self, Seek},
+    path::{Path, PathBuf},
+};
+
+use jadeflow_flow::{Batch, Error, OpenSink, Schema, Settings, Sink};
+use tempfile::NamedTempFile;
+
+use crate::CsvWriter;
+
+/// The settings of a sink with `type = "file"`.
+#[derive(Clone)]
+pub struct FileSink {
+    name: String,
+    target: Target,
+}
+
+#[derive(Clone)]
+enum Target {
+    /// An ordinary file, by its path with no links in it.
+    File(PathBuf),
+    /// A device, a pipe or a descriptor such as `/dev/stdout`: written to, never replaced.
+    Stream(PathBuf),
+}
+
+impl FileSink {
+    pub fn read(settings: &mut Settings<'_>, folder: &Path) -> Option<Self> {
+        let name: String = settings.required("path")?;
+        let target = Target::find(folder.join(&name)).map_err(|cause| cannot_write(&name, cause));
+        Some(Self { target: settings.check("path", target)?, name })
+    }
+}
+
+impl OpenSink for FileSink {
+    fn open(&self, schema: &Schema) -> Result<Box<dyn Sink>, Error> {
+        let writer = self.target.draft().and_then(|draft| CsvWriter::new(draft, schema));
+        let writer =
+            writer.map_err(|cause| Error::at(&["path"], cannot_write(&self.name, cause)))?;
+        Ok(Box::new(Draft { sink: self.clone(), writer }))
+    }
+
+    fn file(&self) -> Option<&Path> {
+        match &self.target {
+            Target::File(path) => Some(path),
+            Target::Stream(_) => None,
+        }
+    }
+}
+
+/// Rows wait in a temporary file, even for a stream: a run may fail, or start again.
+struct Draft {
+    sink: FileSink,
+    writer: CsvWriter<NamedTempFile>,
+}
+
+impl Sink for Draft {
+    fn write(&mut self, batch: &Batch) -> Result<(), Error> {
+        self.writer.write(batch).map_err(|cause| cannot_write(&self.sink.name, cause))
+    }
+
+    fn finish(self: Box<Self>) -> Result<(), Error> {
+        let published = self.writer.finish().and_then(|draft| self.sink.target.publish(draft));
+        published.map_err(|cause| cannot_write(&self.sink.name, cause))
+    }
+}
+
+impl Target {
+    /// Follows links one at a time, because `/dev/stdout` may lead on to an ordinary file.
+    fn find(path: PathBuf) -> io::Result<Self> {
+        const MAX_LINKS: usize = 40;
+        let mut path = std::path::absolute(path)?;
+        for _ in 0..MAX_LINKS {
+            let name = path.file_name().filter(|_| !path.is_dir());
+            let name = name.ok_or(io::ErrorKind::IsADirectory)?;
+            let folder = folder_of(&path).canonicalize()?;
+            let is_descriptor = folder.starts_with("/proc") || folder.starts_with("/dev/fd");
+            if is_descriptor || path.metadata().is_ok_and(|found| !found.is_file()) {
+                return Ok(Self::Stream(path));
+            }
+            match path.read_link() {
+                Ok(link) => path = folder.join(link),
+                Err(_) => return Ok(Self::File(folder.join(name))),
+            }
+        }
+        Err(io::Error::other("its links form a loop"))
+    }
+
+    fn draft(&self) -> io::Result<NamedTempFile> {
+        let Self::File(path) = self else { return NamedTempFile::new() };
+        // Created like any other file, so that the umask decides who may read it.
+        let draft = tempfile::Builder::new()
+            .prefix(".jadeflow-")
+            .make_in(folder_of(path), |path| File::create_new(path))?;
+        if let Ok(replaced) = path.metadata() {
+            fs::set_permissions(&draft, replaced.permissions())?;
+        }
+        Ok(draft)
+    }
+
+    fn publish(&self, mut draft: NamedTempFile) -> io::Result<()> {
+        match self {
+            Self::File(path) => {
+                draft.as_file().sync_all()?;
+                draft.persist(path)?;
+                File::open(folder_of(path))?.sync_all()
+            }
+            Self::Stream(path) => {
+                draft.rewind()?;
+                io::copy(draft.as_file_mut(), &mut File::options().append(true).open(path)?)?;
+                Ok(())
+            }
+        }
+    }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+fn cannot_write(name: &str, cause: io::Error) -> Error {
+    Error::Failed(format!("cannot write {name}: {cause}"))
+}
