@@ -1,0 +1,11 @@
+//! The connectors, through their public interface.
+#![allow(clippy::unwrap_used)]
+
+mod forms;
+mod graph;
+mod properties;
+mod real_files;
+mod sensor;
+mod simulator;
+mod sink;
+mod support;
