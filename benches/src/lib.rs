@@ -1,1 +1,0 @@
-//! Jadeflow's side of each benchmark.
