@@ -26,7 +26,9 @@ pub fn place(stamp: Stamp, delay: Length, zone: &Zone) -> Result<Instants, Flaw>
         AmbiguousOffset::Unambiguous { offset } => Ok((at(offset), None)),
         AmbiguousOffset::Fold { before, after } => Ok((at(before), Some(at(after)))),
         // A day whose midnight was skipped begins with the change.
-        AmbiguousOffset::Gap { before, .. } if start.0 % DAY == 0 => Ok((at(before), None)),
+        AmbiguousOffset::Gap { before, .. } if start.0 % DAY == 0 && delay.nanos() % DAY == 0 => {
+            Ok((at(before), None))
+        }
         // An interval that ends just after the change began before it.
         AmbiguousOffset::Gap { after, .. } if delay.nanos() > 0 => {
             place(stamp, Length::default(), zone).and(Ok((at(after), None)))

@@ -5,7 +5,7 @@ use jadeflow_flow::{Column, Interner, Length, Timestamp, Type, Zone};
 use super::{
     clock::{self, Instants, Repeat, RepeatedHours},
     flaw::Flaw,
-    number::{self, Decimal, is_code, is_missing},
+    number::{self, Decimal, is_code, is_missing, parse_boolean},
     records::{Block, Row},
     stamp::StampParser,
     table::Table,
@@ -87,15 +87,6 @@ impl ColumnParser {
     }
 }
 
-pub fn parse_boolean(cell: &[u8]) -> Result<Option<bool>, Flaw> {
-    match cell {
-        _ if cell.eq_ignore_ascii_case(b"true") => Ok(Some(true)),
-        _ if cell.eq_ignore_ascii_case(b"false") => Ok(Some(false)),
-        _ if is_missing(cell) => Ok(None),
-        _ => Err(Flaw::NotBoolean),
-    }
-}
-
 /// The state of a column of times.
 pub struct Times {
     pub stamps: StampParser,
@@ -162,7 +153,8 @@ struct EachRow<'a> {
 }
 
 impl<'a> EachRow<'a> {
-    #[inline]
+    // Each type of column gets a loop of its own, with the registers to itself.
+    #[inline(never)]
     fn read<T: Copy>(
         &mut self,
         null: T,

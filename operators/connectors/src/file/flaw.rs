@@ -5,7 +5,9 @@
 pub enum Flaw {
     #[error("is not a number")]
     NotNumber,
-    #[error("looks like a code, not a number; say which the column holds with `types`")]
+    #[error("does not have the column's decimal mark; check `decimal`")]
+    OtherDecimal,
+    #[error("looks like a code, not a number")]
     Code,
     #[error("is neither true nor false")]
     NotBoolean,
@@ -15,6 +17,8 @@ pub enum Flaw {
     NoKey,
     #[error("is not a time, such as 2021-07-01T12:00:00Z")]
     NotTime,
+    #[error("does not have the column's order of day and month; check `date_order`")]
+    OtherDateOrder,
     #[error("is a number, not a time; if it counts from 1970, set epoch = \"s\" or \"ms\"")]
     NoEpochUnit,
     #[error("is outside the years 1678 to 2261")]

@@ -29,7 +29,7 @@ impl OpenSource for GraphFile {
         let mut mistakes = Mistakes::default();
         let table = Table::open(&self.0, None, &mut mistakes)?;
         let mut table = mistakes.or_ok(Some(table))?;
-        table.settle_types()?;
+        table.settle_types(|_| true)?;
         let (schema, columns) = (table.schema.clone(), table.columns().collect());
         Ok(Resumable::boxed(Selection { table, schema, columns, reader: None }))
     }

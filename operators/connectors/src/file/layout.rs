@@ -134,20 +134,22 @@ fn fit(rows: &[SampleRow]) -> [usize; 4] {
 fn find_header(rows: &[SampleRow], expected: &[&String]) -> Option<usize> {
     let shape = commonest(rows.iter().filter_map(SampleRow::shape));
     let (stamp_column, width) = shape.unwrap_or((None, usize::MAX));
-    let data = rows.iter().skip(1).position(|row| shape.is_some() && row.shape() == shape);
-    let last_above_data = data.unwrap_or(0);
+    let is_stamped = |row: &SampleRow| stamp_column.is_some() && row.first_stamp == stamp_column;
+    // A title may hold a date, so one row of an unusual shape does not start the data.
+    let starts_data = |index: &usize| {
+        let are_stamped =
+            rows[*index..].first_chunk::<2>().is_some_and(|two| two.iter().all(is_stamped));
+        are_stamped || shape.is_some() && rows[*index].shape() == shape
+    };
+    let first_data = (1..rows.len()).find(starts_data).unwrap_or(1);
 
-    let candidates = rows.iter().enumerate().filter_map(|(index, row)| {
+    let rank = |(index, row): (usize, &SampleRow)| {
         let is_named = |name: &str| row.cells.iter().any(|cell| cell.to_lowercase() == name);
         let named = expected.iter().filter(|name| is_named(&name.trim().to_lowercase())).count();
-        let is_above_data = index <= last_above_data;
-        let is_data = row
-            .first_stamp
-            .map_or(row.shape() == shape && shape.is_some(), |column| Some(column) == stamp_column);
         let labels = row.cells.iter().filter(|cell| !cell.is_empty()).count().min(width);
-        let nearness = Reverse(index.abs_diff(last_above_data));
-        (named > 0 || is_above_data && (!is_data || stamp_column.is_none()))
+        let (is_above_data, nearness) = (index < first_data, Reverse(index.abs_diff(first_data)));
+        (named > 0 || is_above_data && !is_stamped(row))
             .then_some(((named, is_above_data, !row.has_number, labels, nearness), index))
-    });
-    candidates.max().map(|(_, index)| index)
+    };
+    rows.iter().enumerate().filter_map(rank).max().map(|(_, index)| index)
 }

@@ -1,4 +1,4 @@
-//! Numbers as people write them.
+//! Numbers, truth values and their absence, as people write them.
 
 use serde::Deserialize;
 
@@ -18,6 +18,16 @@ pub enum Decimal {
 pub fn parse(cell: &[u8], decimal: Option<Decimal>) -> Result<f64, Flaw> {
     let mark = decimal.map(Decimal::mark);
     parse_short(cell, mark).map_or_else(|| parse_any(cell, decimal), Ok)
+}
+
+/// Reads a cell of truth values.
+pub fn parse_boolean(cell: &[u8]) -> Result<Option<bool>, Flaw> {
+    match cell {
+        _ if cell.eq_ignore_ascii_case(b"true") => Ok(Some(true)),
+        _ if cell.eq_ignore_ascii_case(b"false") => Ok(Some(false)),
+        _ if is_missing(cell) => Ok(None),
+        _ => Err(Flaw::NotBoolean),
+    }
 }
 
 /// Whether a cell is a number with either decimal mark.
@@ -107,6 +117,7 @@ fn parse_short(cell: &[u8], mark: Option<u8>) -> Option<f64> {
     Some(sign * digits as f64 / POWERS_OF_TEN[decimals])
 }
 
+#[cold]
 fn parse_any(cell: &[u8], decimal: Option<Decimal>) -> Result<f64, Flaw> {
     let number = match decimal {
         Some(decimal) => decimal.read(cell),
@@ -115,5 +126,10 @@ fn parse_any(cell: &[u8], decimal: Option<Decimal>) -> Result<f64, Flaw> {
             _ => return Err(Flaw::OpenDecimal),
         },
     };
-    number.or_else(|| is_missing(cell).then_some(f64::NAN)).ok_or(Flaw::NotNumber)
+    match number {
+        Some(number) => Ok(number),
+        None if is_missing(cell) => Ok(f64::NAN),
+        None if is_number(cell) => Err(Flaw::OtherDecimal),
+        None => Err(Flaw::NotNumber),
+    }
 }

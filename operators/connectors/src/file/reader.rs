@@ -126,9 +126,10 @@ impl BlockParser {
     }
 
     fn judge(&self, block: &Block, columns: &[Column], faults: &[Fault]) -> Vec<Verdict> {
-        let (least, most) = (self.table.least_width(), self.table.columns().len());
+        let (widths, named) = (self.table.widths(), self.table.columns().len());
         let shape = |row: Row<'_>| {
-            let fits = row.width() >= least && (row.width() <= most || row.filled_width() <= most);
+            let has_stray_cells = row.width() > named && row.filled_width() > named;
+            let fits = widths.contains(&row.width()) && !has_stray_cells;
             if fits { Verdict::Kept } else { Verdict::Misshapen }
         };
         let mut verdicts: Vec<_> = block.rows().map(shape).collect();
@@ -220,11 +221,18 @@ fn describe(table: &Table, row: Row<'_>, verdict: Verdict) -> Reject {
             if let Some(clock) = table.clock.filter(|_| table.schema.time == Some(column)) {
                 cell.extend(b" ".iter().chain(row.cell(clock)));
             }
-            format!("{} in column {:?} {flaw}", quote(&cell), table.layout.names[column])
+            let name = &table.layout.names[column];
+            let mut reason = format!("{} in column {name:?} {flaw}", quote(&cell));
+            let is_type =
+                matches!(flaw, Flaw::NotNumber | Flaw::Code | Flaw::NotBoolean | Flaw::NotTime);
+            if is_type && table.is_guessed(column) {
+                reason += "; if the column holds text, say so in `types`";
+            }
+            reason
         }
         _ if row.width() == 0 => "a quote is not closed, or closes in the middle of a cell".into(),
         _ => {
-            let (found, expected) = (row.filled_width(), table.columns().len());
+            let (found, expected) = (row.width(), table.columns().len());
             format!("expected {expected} cells, as in the header, but found {found}")
         }
     };

@@ -138,7 +138,7 @@ impl Records {
         } else {
             self.block.rows.push(span);
         }
-        // The LF of a CRLF may come with the next refill, and is then dropped there.
+        // If the LF of a CRLF has not been read yet, `refill` drops it.
         self.start = end + if self.block.text[end..].starts_with(b"\r\n") { 2 } else { 1 };
         self.line += lines;
         true

@@ -72,7 +72,7 @@ impl OpenSource for SensorFile {
 
         let mut condition = None;
         if let Some(text) = &self.condition {
-            table.settle_types()?;
+            table.settle_types(|name| text.to_lowercase().contains(&name.to_lowercase()))?;
             // It is compiled once to learn its columns, and again for just the columns to be read.
             let compiled =
                 Expression::compile(text, &table.schema, Type::Boolean).and_then(|all| {

@@ -3,7 +3,10 @@
 use jiff::civil::{self, Date};
 use serde::Deserialize;
 
-use super::flaw::{Flaw, only};
+use super::{
+    flaw::{Flaw, only},
+    scanner::{Digits, Scanner},
+};
 
 pub const SECOND: i64 = 1_000_000_000;
 pub const DAY: i64 = 86_400 * SECOND;
@@ -79,7 +82,7 @@ impl StampParser {
     /// The midnight of the date that starts `cell`, and the text after it.
     fn date<'a>(&mut self, cell: &'a [u8]) -> Result<(i64, &'a [u8]), Flaw> {
         let mut text = Scanner(cell);
-        let date = text.date().ok_or(Flaw::NotTime)?.resolve(self.date_order)?;
+        let date = WrittenDate::read(&mut text).ok_or(Flaw::NotTime)?.resolve(self.date_order)?;
         let since_epoch = date.duration_since(civil::date(1970, 1, 1));
         let midnight = in_range(since_epoch.as_nanos())?;
         self.latest_date.0.clear();
@@ -111,7 +114,7 @@ impl DateOrder {
 
     /// The order that a cell must have, if its form leaves that open and its numbers do not.
     pub fn shown_by(cell: &[u8]) -> Option<Self> {
-        let date = Scanner(cell).date().filter(|date| date.order.is_none())?;
+        let date = WrittenDate::read(&mut Scanner(cell)).filter(|date| date.order.is_none())?;
         only(Self::ALL, |order| date.in_order(order).is_some())
     }
 }
@@ -160,14 +163,37 @@ struct WrittenDate {
 }
 
 impl WrittenDate {
+    fn read(text: &mut Scanner<'_>) -> Option<Self> {
+        if text.0.get(..8).is_some_and(|start| start.iter().all(u8::is_ascii_digit)) {
+            let parts = [text.digits(4)?, text.digits(2)?, text.digits(2)?];
+            return Some(Self { parts, order: Some(DateOrder::Ymd) });
+        }
+        let (first, separator) = text.date_part()?;
+        let (second, next_separator) = text.date_part()?;
+        let parts = [first, second, text.digits(4)?];
+        let order = match parts.map(|part| part.count) {
+            [0, 0, _] => return None,
+            [0, ..] => Some(DateOrder::Mdy),
+            [4, 0, _] => Some(DateOrder::Ymd),
+            [_, 0, _] => Some(DateOrder::Dmy),
+            _ if separator != next_separator || !b"-/.".contains(&separator) => return None,
+            [4, ..] => Some(DateOrder::Ymd),
+            // A version, such as 1.2.10.
+            [1, _, 2] | [_, 1, 2] if separator == b'.' => return None,
+            _ => None,
+        };
+        Some(Self { parts, order })
+    }
+
     fn resolve(&self, usual_order: Option<DateOrder>) -> Result<Date, Flaw> {
-        if let Some(order) = self.order.or(usual_order) {
+        if let Some(order) = self.order {
             return self.in_order(order).ok_or(Flaw::NotTime);
         }
-        match DateOrder::ALL.map(|order| self.in_order(order)) {
-            [None, None, None] => Err(Flaw::NotTime),
-            [Some(one), Some(other), None] if one == other => Ok(one),
-            _ => Err(Flaw::OpenDateOrder),
+        match (usual_order, DateOrder::ALL.map(|order| self.in_order(order))) {
+            (_, [None, None, None]) => Err(Flaw::NotTime),
+            (Some(order), _) => self.in_order(order).ok_or(Flaw::OtherDateOrder),
+            (None, [Some(one), Some(other), None]) if one == other => Ok(one),
+            (None, _) => Err(Flaw::OpenDateOrder),
         }
     }
 
@@ -215,120 +241,10 @@ impl Clock {
         };
         // 00:00-01:00 is likelier a range than an offset.
         let may_be_range = !is_iso && second.is_none() && text.0.starts_with(b"-");
-        let offset = if text.0.is_empty() { None } else { Some(text.offset()?) };
+        let offset =
+            if text.0.is_empty() { None } else { Some(text.offset_minutes()? * 60 * SECOND) };
         // A leap second counts as the second before it. 24:00 ends the day.
         let nanos = ((hour * 60 + minute) * 60 + second.unwrap_or(0).min(59)) * SECOND + fraction;
         (!may_be_range && minute < 60 && nanos <= DAY).then_some(Self { nanos, offset })
-    }
-}
-
-/// A run of digits. A month's name stands as one with a count of zero.
-#[derive(Clone, Copy)]
-struct Digits {
-    value: u64,
-    count: usize,
-}
-
-/// The text not yet read.
-#[derive(Clone, Copy)]
-struct Scanner<'a>(&'a [u8]);
-
-impl Scanner<'_> {
-    fn date(&mut self) -> Option<WrittenDate> {
-        if self.0.get(..8).is_some_and(|start| start.iter().all(u8::is_ascii_digit)) {
-            let parts = [self.digits(4)?, self.digits(2)?, self.digits(2)?];
-            return Some(WrittenDate { parts, order: Some(DateOrder::Ymd) });
-        }
-        let (first, separator) = self.date_part()?;
-        let (second, next_separator) = self.date_part()?;
-        let parts = [first, second, self.digits(4)?];
-        let order = match parts.map(|part| part.count) {
-            [0, 0, _] => return None,
-            [0, ..] => Some(DateOrder::Mdy),
-            [4, 0, _] => Some(DateOrder::Ymd),
-            [_, 0, _] => Some(DateOrder::Dmy),
-            _ if separator != next_separator || !b"-/.".contains(&separator) => return None,
-            [4, ..] => Some(DateOrder::Ymd),
-            // A version, such as 1.2.10.
-            [1, _, 2] | [_, 1, 2] if separator == b'.' => return None,
-            _ => None,
-        };
-        Some(WrittenDate { parts, order })
-    }
-
-    /// A number or a month's name, and the separator after it.
-    fn date_part(&mut self) -> Option<(Digits, u8)> {
-        let part = self.digits(4).or_else(|| self.month())?;
-        let separator = self.one_of(b"-/., ")?;
-        self.skip_spaces();
-        Some((part, separator))
-    }
-
-    fn month(&mut self) -> Option<Digits> {
-        const NAMES: &str =
-            "january february march april may june july august september october november december";
-        let length = self.0.iter().take_while(|byte| byte.is_ascii_alphabetic()).count();
-        let word = self.0.split_off(..length).filter(|word| word.len() >= 3)?;
-        let index = NAMES.split(' ').position(|name| {
-            name.as_bytes().get(..length).is_some_and(|start| start.eq_ignore_ascii_case(word))
-        })?;
-        Some(Digits { value: index as u64 + 1, count: 0 })
-    }
-
-    /// An offset that takes up the rest of the text.
-    fn offset(mut self) -> Option<i64> {
-        match self.0 {
-            b"Z" | b"z" | b"UTC" | b"GMT" => return Some(0),
-            [b'U', b'T', b'C', rest @ ..] | [b'G', b'M', b'T', rest @ ..] => self.0 = rest,
-            _ => {}
-        }
-        let sign = if self.one_of(b"+-")? == b'-' { -1 } else { 1 };
-        let (hours, minutes) = (self.digits(2)?.value as i64, self.sixtieths().unwrap_or(0));
-        let has_ended = matches!(self.0, [] | [b'[', .., b']'] | b" UTC");
-        (has_ended && hours < 24).then_some(sign * (hours * 60 + minutes) * 60 * SECOND)
-    }
-
-    /// Minutes or seconds, with or without a colon in front.
-    #[inline]
-    fn sixtieths(&mut self) -> Option<i64> {
-        let text = self.0.strip_prefix(b":").unwrap_or(self.0);
-        let [tens @ b'0'..=b'6', ones @ b'0'..=b'9', rest @ ..] = text else { return None };
-        let value = i64::from((tens - b'0') * 10 + (ones - b'0'));
-        (value <= 60).then(|| self.0 = rest).and(Some(value))
-    }
-
-    /// A fraction in billionths, or zero if there is none.
-    #[inline]
-    fn fraction(&mut self) -> i64 {
-        let [b'.' | b',', b'0'..=b'9', ..] = self.0 else { return 0 };
-        self.0 = &self.0[1..];
-        let billionths = self.digits(9).map_or(0, |d| d.value * 10_u64.pow(9 - d.count as u32));
-        self.digits(19);
-        billionths as i64
-    }
-
-    #[inline]
-    fn digits(&mut self, at_most: usize) -> Option<Digits> {
-        let mut digits = Digits { value: 0, count: 0 };
-        while let [digit @ b'0'..=b'9', rest @ ..] = self.0
-            && digits.count < at_most
-        {
-            digits.value = digits.value * 10 + u64::from(digit - b'0');
-            digits.count += 1;
-            self.0 = rest;
-        }
-        (digits.count > 0).then_some(digits)
-    }
-
-    #[inline]
-    fn one_of(&mut self, bytes: &[u8]) -> Option<u8> {
-        let (first, rest) = self.0.split_first().filter(|(first, _)| bytes.contains(first))?;
-        self.0 = rest;
-        Some(*first)
-    }
-
-    #[inline]
-    fn skip_spaces(&mut self) {
-        self.0 = self.0.trim_ascii_start();
     }
 }

@@ -1,15 +1,16 @@
 //! A file's columns: their names, their types, and which of them hold the time and the keys.
 
+use std::ops::{Range, RangeInclusive};
+
 use jadeflow_flow::{Error, Field, Mistakes, Schema, Type};
 
 use super::{
-    column::parse_boolean,
     flaw::only,
     layout::{Layout, commonest},
-    number::{is_code, is_missing, is_number},
+    number::is_missing,
     options::Options,
     records::{Block, Records},
-    stamp::{is_clock, is_date_and_hour, is_stamp},
+    sample::Sample,
     text::TextFile,
 };
 use crate::position::digest;
@@ -77,11 +78,11 @@ impl Table {
         Some(column)
     }
 
-    /// The name of the only column of numbers, or why there is doubt.
+    /// The name of the only column that could hold numbers, or why there is doubt.
     pub fn obvious_value(&self) -> Result<String, String> {
-        let holds_values = |column: usize| {
-            let has_values = self.samples[column].as_ref().is_none_or(|sample| sample.values > 0);
-            self.type_of(column) == Type::Number && has_values
+        let holds_values = |column: usize| match &self.samples[column] {
+            Some(sample) => sample.is_mostly(sample.numbers),
+            None => self.type_of(column) == Type::Number,
         };
         let is_unclaimed = |column| self.is_guessed(column);
         only(self.columns(), holds_values)
@@ -90,13 +91,16 @@ impl Table {
             .ok_or_else(|| self.ask_for("the readings"))
     }
 
-    /// Reads on until each column that was empty at the top has shown its type.
-    pub fn settle_types(&mut self) -> Result<(), Error> {
+    /// Reads on until each column that was empty at the top, and `matters`, has shown its type.
+    pub fn settle_types(&mut self, matters: impl Fn(&str) -> bool) -> Result<(), Error> {
         const ENOUGH: usize = 20;
-        let is_open = |sample: &Option<Sample>| sample.as_ref().is_some_and(|s| s.values < ENOUGH);
+        let is_open = |(sample, name): (&Option<Sample>, &String)| {
+            sample.as_ref().is_some_and(|sample| sample.values < ENOUGH) && matters(name)
+        };
         let mut records = self.records()?;
+        // The first block has been sampled.
         records.next()?;
-        while self.samples.iter().any(is_open)
+        while self.samples.iter().zip(&self.layout.names).any(is_open)
             && let Some(block) = records.next()?
         {
             self.take_samples(block, ENOUGH);
@@ -143,7 +147,7 @@ impl Table {
         Records::open(&self.file, self.layout.delimiter, self.layout.first_line)
     }
 
-    pub fn columns(&self) -> std::ops::Range<usize> {
+    pub fn columns(&self) -> Range<usize> {
         0..self.schema.fields.len()
     }
 
@@ -156,15 +160,16 @@ impl Table {
         self.samples[column].is_some()
     }
 
-    /// The fewest cells that a row may have. Spreadsheets drop empty notes from a row's end, but a
-    /// row that lacks more than that was cut short, or its cells have moved.
-    pub fn least_width(&self) -> usize {
+    /// How many cells a row may have. Spreadsheets drop empty notes from a row's end, and some end
+    /// every row with a delimiter. In any other row, cells have been cut off or have moved.
+    pub fn widths(&self) -> RangeInclusive<usize> {
         let is_vital = |column: &usize| match &self.samples[*column] {
             Some(sample) => sample.values > 0 && self.type_of(*column) != Type::Text,
             None => true,
         };
         let vital = self.columns().rfind(is_vital).map_or(0, |last| last + 1);
-        vital.min(self.layout.usual_width).max(1)
+        let usual = self.layout.usual_width;
+        vital.min(usual).max(1)..=self.columns().len().max(usual)
     }
 
     fn take_samples(&mut self, block: &Block, enough: usize) {
@@ -200,15 +205,13 @@ impl Table {
             self.columns().filter(|at| self.samples[*at].as_ref().is_some_and(holds)).collect()
         };
         let (dates, clocks) = (mostly(|sample| sample.dates), mostly(|sample| sample.clocks));
-        let columns = match (&dates[..], &clocks[..], &mostly(|sample| sample.epochs)[..]) {
-            ([date], [clock], _) => vec![date, clock],
-            ([time], [], _) | ([], [], [time]) => vec![time],
-            _ => return None,
+        let epochs = mostly(|sample| sample.epochs);
+        let name = |column: &usize| self.layout.names[*column].clone();
+        match (&dates[..], &clocks[..], &epochs[..]) {
+            ([date], [clock], _) => Some(vec![name(date), name(clock)]),
+            ([time], [], _) | ([], [], [time]) => Some(vec![name(time)]),
+            _ => None,
         }
-        .into_iter()
-        .map(|column| self.layout.names[*column].clone())
-        .collect();
-        Some(columns)
     }
 
     fn ask_for(&self, what: &str) -> String {
@@ -217,51 +220,5 @@ impl Table {
         let listing = names[..names.len().min(LISTED)].join(", ");
         let more = if names.len() > LISTED { " and more" } else { "" };
         format!("say which column of {} holds {what}; it has: {listing}{more}", self.file.name)
-    }
-}
-
-/// How many of a column's first values could be of each sort.
-#[derive(Clone, Default)]
-struct Sample {
-    values: usize,
-    numbers: usize,
-    codes: usize,
-    epochs: usize,
-    dates_with_hours: usize,
-    booleans: usize,
-    dates: usize,
-    clocks: usize,
-}
-
-impl Sample {
-    fn add(&mut self, cell: &[u8]) {
-        self.values += 1;
-        if is_number(cell) {
-            self.numbers += 1;
-            self.codes += usize::from(is_code(cell));
-            self.epochs += usize::from(is_stamp(cell));
-            self.dates_with_hours += usize::from(is_date_and_hour(cell));
-        } else {
-            self.booleans += usize::from(parse_boolean(cell).is_ok());
-            self.dates += usize::from(is_stamp(cell));
-            self.clocks += usize::from(is_clock(cell));
-        }
-    }
-
-    /// A few bad cells must not turn a column of numbers into text.
-    fn is_mostly(&self, count: usize) -> bool {
-        2 * count >= self.values
-    }
-
-    fn value_type(&self) -> Type {
-        if self.is_mostly(self.numbers) && self.codes == 0 {
-            Type::Number
-        } else if self.is_mostly(self.dates) {
-            Type::Time
-        } else if self.booleans == self.values {
-            Type::Boolean
-        } else {
-            Type::Text
-        }
     }
 }

@@ -142,6 +142,7 @@ fn a_bad_row_costs_only_itself() {
         ("2024-01-02,,2", "no series"),
         ("2024-01-02,a,2,5", "expected 3 cells"),
         ("2024-01-02,a", "expected 3 cells"),
+        ("2024-01-02,a,2,", "expected 3 cells"),
         ("2024-01-02,\"a,2", "quote"),
         ("2024-01-02,\"a\"b,2", "quote"),
     ] {
@@ -152,6 +153,22 @@ fn a_bad_row_costs_only_itself() {
         assert_eq!(rejects.first[0].place, "in.csv:4");
         assert_mentions(&rejects.first[0].reason, &[reason]);
     }
+}
+
+#[test]
+fn a_row_against_the_files_conventions_is_rejected() {
+    let file = "t;v\n13/01/2024;0,5\n14/01/2024;1,5\n15/01/2024;2.5\n01/16/2024;3\n";
+    let (rows, rejects) = read(file, json!({})).unwrap();
+    assert_eq!(rows.len(), 2);
+    assert_mentions(&rejects.first[0].reason, &["`decimal`"]);
+    assert_mentions(&rejects.first[1].reason, &["`date_order`"]);
+}
+
+#[test]
+fn a_repeated_header_hides_no_rows_above_it() {
+    let file = "t,v\n2024-01-01,\n2024-01-02,\nt,v\n2024-01-03,3\n2024-01-04,4\n2024-01-05,5\n";
+    let (rows, rejects) = read(file, json!({})).unwrap();
+    assert_eq!((rows.len(), rejects.count), (5, 1));
 }
 
 #[test]

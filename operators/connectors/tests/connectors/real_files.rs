@@ -81,6 +81,6 @@ fn meter_exports_that_are_refused() {
         "path": "fluvius_15min.csv", "time": ["From (date)", "From (time)"], "value": "Volume"
     });
     assert_mentions(refusal(both_registers), &["column \"Register\" tells them apart"]);
-    let ranges = json!({ "path": "entsoe_prices_pl_2022.csv", "time": "MTU (CET/CEST)" });
+    let ranges = json!({ "path": "entsoe_prices_pl_2022.csv", "time": "MTU (CET/CEST)", "value": "Day-ahead Price [EUR/MWh]" });
     assert_mentions(refusal(ranges), &["no row can be read", "is not a time"]);
 }

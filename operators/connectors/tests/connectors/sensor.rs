@@ -37,6 +37,11 @@ fn opening_reports_wrong_columns_and_missing_files() {
 }
 
 #[test]
+fn a_column_that_is_empty_so_far_could_be_the_value() {
+    assert_eq!(paths(read("t,id,kwh\n2024-01-01,17,\n", json!({})).unwrap_err()), ["value"]);
+}
+
+#[test]
 fn missing_values_are_readings_without_a_value() {
     for word in ["", "MISSING", "NaN", "Null", "NA", "n/a", "?", "-", "unavailable", "Unknown"] {
         let file = format!("t,v\n2024-01-01,{word}\n2024-01-02,-0.5\n");
