@@ -1,1 +1,16 @@
-//! Jadeflow's topology and graph files.
+//! Jadeflow's topology and graph files: reading them, and saying what is wrong with them and where.
+//!
+//! This crate starts nothing, and must never depend on the roles that it configures.
+
+mod document;
+mod graph;
+mod problems;
+mod read;
+mod topology;
+
+pub use graph::GraphFile;
+pub use problems::{Problem, Problems};
+pub use topology::{ClusterConfig, HostConfig, ModelConfig, NodeConfig, SensorConfig, Topology};
+
+/// The commented topology that `jadeflow init` writes.
+pub const STARTER: &str = include_str!("../examples/starter.toml");

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 /// Why a plan could not be built or run.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {
@@ -39,7 +41,7 @@ impl Error {
 }
 
 /// One wrong setting.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mistake {
     /// The keys that lead to the setting, outermost first.
     pub path: Vec<String>,
@@ -57,7 +59,7 @@ impl fmt::Display for Mistake {
 }
 
 /// Every wrong setting found, so that all can be fixed in one go.
-#[derive(Debug, Clone, Default, thiserror::Error)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, thiserror::Error)]
 #[error("{}", .0.iter().map(Mistake::to_string).collect::<Vec<_>>().join("\n"))]
 pub struct Mistakes(pub Vec<Mistake>);
 

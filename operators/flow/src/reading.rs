@@ -86,10 +86,13 @@ pub struct Conversion {
 }
 
 impl Conversion {
+    /// Leaves values as they are.
+    pub const NONE: Self = Self { exponent: 0 };
+
     /// The conversion between two units, if there is one. Equal units need not be known ones.
     pub fn between(from: &str, to: &str) -> Option<Self> {
         if from == to {
-            return Some(Self { exponent: 0 });
+            return Some(Self::NONE);
         }
         let ((from_exponent, from_base), (to_exponent, to_base)) = (split(from)?, split(to)?);
         (from_base == to_base).then_some(Self { exponent: from_exponent - to_exponent })

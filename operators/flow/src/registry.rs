@@ -81,7 +81,7 @@ impl Registry {
 
     /// Writes this registry's operator versions into `plan`, so that a host with others refuses it.
     pub fn pin(&self, plan: &mut Plan) {
-        for step in &mut plan.steps {
+        for step in plan.steps.iter_mut().filter(|step| step.version.is_none()) {
             step.version = self.operators.find(&step.operator).ok().map(|entry| entry.version);
         }
     }

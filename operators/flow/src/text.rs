@@ -163,13 +163,17 @@ pub struct Interner {
     ids: HashTable<u32>,
     hasher: foldhash::fast::RandomState,
     bytes: usize,
+    /// The latest id found, and how far it lay from the one before.
+    latest: u32,
+    step: u32,
 }
 
 impl Default for Interner {
     fn default() -> Self {
         let dictionary = Dictionary { lineage: Lineage::default(), pages: Vec::new(), size: 0 };
         let (ids, hasher) = Default::default();
-        let mut interner = Self { dictionary: Arc::new(dictionary), ids, hasher, bytes: 0 };
+        let dictionary = Arc::new(dictionary);
+        let mut interner = Self { dictionary, ids, hasher, bytes: 0, latest: 0, step: 0 };
         interner.insert("");
         interner
     }
@@ -203,11 +207,19 @@ impl Interner {
         self.bytes + self.dictionary.size * size_of::<usize>() + self.ids.allocation_size()
     }
 
-    #[inline]
-    fn find(&self, bytes: &[u8]) -> Option<u32> {
-        self.ids
-            .find(self.hasher.hash_one(bytes), |id| self.dictionary.bytes(*id) == bytes)
-            .copied()
+    /// Fleets report in the same order each round, and exports go meter by meter. While either holds,
+    /// the next id is known without hashing.
+    #[inline(always)]
+    fn find(&mut self, bytes: &[u8]) -> Option<u32> {
+        let is_it = |id: &u32| self.dictionary.bytes(*id) == bytes;
+        let likely = self.latest.wrapping_add(self.step);
+        let id = if self.step <= 1 && (likely as usize) < self.dictionary.size && is_it(&likely) {
+            likely
+        } else {
+            *self.ids.find(self.hasher.hash_one(bytes), is_it)?
+        };
+        (self.latest, self.step) = (id, id.wrapping_sub(self.latest));
+        Some(id)
     }
 
     #[cold]

@@ -7,7 +7,7 @@ use std::{
 };
 
 use jadeflow_flow::codec;
-use rusqlite::{Connection, OptionalExtension, Transaction};
+use rusqlite::{Connection, OptionalExtension, Row, Transaction};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::Error;
@@ -42,6 +42,24 @@ impl Store {
             Ok::<_, Error>(db.query_row(select, [name], |row| row.get(0)).optional()?)
         })?;
         bytes.map(|bytes| codec::decode(&bytes).map_err(Error::damaged)).transpose()
+    }
+
+    /// The records whose names start with `prefix`, each with the rest of its name.
+    pub fn load_all<T: DeserializeOwned>(&self, prefix: &str) -> Result<Vec<(String, T)>, Error> {
+        let select = "SELECT substr(name, length(?1) + 1), value FROM records \
+                      WHERE substr(name, 1, length(?1)) = ?1";
+        self.read(|db| {
+            let decode = |row: &Row<'_>| {
+                let (name, bytes): (String, Vec<u8>) = row.try_into()?;
+                Ok((name, codec::decode(&bytes).map_err(Error::damaged)?))
+            };
+            db.prepare(select)?.query_and_then([prefix], decode)?.collect()
+        })
+    }
+
+    /// Durably removes a record.
+    pub fn remove(&self, name: &str) -> Result<(), Error> {
+        self.write(|db| Ok(db.execute("DELETE FROM records WHERE name = ?", [name]).map(drop)?))
     }
 
     /// Durably saves a record under `name`.

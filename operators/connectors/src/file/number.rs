@@ -102,19 +102,29 @@ impl Decimal {
 fn parse_short(cell: &[u8], mark: Option<u8>) -> Option<f64> {
     const POWERS_OF_TEN: [f64; EXACT_DIGITS] =
         [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
-    let (sign, unsigned) = cell.strip_prefix(b"-").map_or((1.0, cell), |rest| (-1.0, rest));
-    if unsigned.len() > EXACT_DIGITS || !unsigned.last()?.is_ascii_digit() {
+    let unsigned = cell.strip_prefix(b"-").unwrap_or(cell);
+    if !(1..=EXACT_DIGITS).contains(&unsigned.len()) {
         return None;
     }
-    let (mut digits, mut decimals) = (0_i64, 0);
-    for (index, byte) in unsigned.iter().enumerate() {
-        match byte {
-            b'0'..=b'9' => digits = digits * 10 + i64::from(byte - b'0'),
-            _ if Some(*byte) == mark && decimals == 0 => decimals = unsigned.len() - 1 - index,
-            _ => return None,
+    let (digits, fraction) = match append_digits(0, unsigned) {
+        (whole, []) => (whole, 0),
+        (whole, [found, fraction @ ..]) if Some(*found) == mark && !fraction.is_empty() => {
+            let (digits, []) = append_digits(whole, fraction) else { return None };
+            (digits, fraction.len())
         }
+        _ => return None,
+    };
+    let magnitude = digits as f64 / POWERS_OF_TEN[fraction];
+    Some(if unsigned.len() < cell.len() { -magnitude } else { magnitude })
+}
+
+/// Continues `number` with the digits that start `text`, and returns the text after them.
+#[inline]
+fn append_digits(mut number: i64, mut text: &[u8]) -> (i64, &[u8]) {
+    while let [digit @ b'0'..=b'9', rest @ ..] = text {
+        (number, text) = (number * 10 + i64::from(digit - b'0'), rest);
     }
-    Some(sign * digits as f64 / POWERS_OF_TEN[decimals])
+    (number, text)
 }
 
 #[cold]

@@ -81,7 +81,10 @@ impl<'a> Row<'a> {
     /// A cell without its quotes and padding. It is empty past the end of the row.
     #[inline]
     pub fn cell(self, column: usize) -> &'a [u8] {
-        self.cells.get(column).map_or(&[], |cell| self.text[widen(cell)].trim_ascii())
+        match self.cells.get(column).map_or(&[][..], |cell| &self.text[widen(cell)]) {
+            bare @ [b'!'..=u8::MAX, .., b'!'..=u8::MAX] => bare,
+            padded => padded.trim_ascii(),
+        }
     }
 
     pub fn cells(self) -> impl Iterator<Item = &'a [u8]> {

@@ -1,0 +1,137 @@
+//! A TOML file as settings, which remembers the line of each.
+
+use std::{
+    collections::HashMap,
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use jadeflow_flow::{Mistake, Mistakes};
+use serde_json::{Map, Number, Value};
+use toml::de::{DeTable, DeValue};
+
+use crate::{Problem, Problems};
+
+const MAX_BYTES: u64 = 16 << 20;
+
+#[derive(Debug)]
+pub(crate) struct Document {
+    pub file: PathBuf,
+    /// The settings, with `${VARIABLE}` replaced.
+    pub root: Value,
+    /// Settings left as written, because they name a variable that is not set.
+    pub unset: Mistakes,
+    /// The byte offset of each key.
+    offsets: HashMap<Vec<String>, usize>,
+    line_ends: Vec<usize>,
+}
+
+impl Document {
+    pub fn load(file: &Path) -> Result<Self, Problems> {
+        let refuse = |line, message| Problems(vec![Problem { file: file.into(), line, message }]);
+        let mut bytes = Vec::new();
+        File::open(file)
+            .and_then(|opened| opened.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+            .map_err(|cause| refuse(None, format!("cannot read it: {cause}")))?;
+        if bytes.len() as u64 > MAX_BYTES {
+            return Err(refuse(None, format!("it is over the limit of {} MiB", MAX_BYTES >> 20)));
+        }
+        let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+        if malformed {
+            let line = text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER));
+            return Err(refuse(line.map(|index| index + 1), "save this file as UTF-8".to_owned()));
+        }
+        Self::parse(&text, file)
+    }
+
+    pub fn parse(text: &str, file: &Path) -> Result<Self, Problems> {
+        let mut document = Self {
+            file: file.into(),
+            root: Value::Null,
+            unset: Mistakes::default(),
+            offsets: HashMap::new(),
+            line_ends: text.match_indices('\n').map(|(offset, _)| offset).collect(),
+        };
+        let (table, errors) = DeTable::parse_recoverable(text);
+        if errors.is_empty() {
+            document.root = document.convert_table(table.get_ref(), &mut Vec::new());
+            return Ok(document);
+        }
+        let problem = |error: &toml::de::Error| {
+            document.problem(error.span().map(|span| span.start), error.message().to_owned())
+        };
+        let mut problems: Vec<_> = errors.iter().map(problem).collect();
+        problems.sort_by_key(|problem| problem.line);
+        problems.dedup_by_key(|problem| problem.line);
+        Err(Problems(problems))
+    }
+
+    /// The folder at which relative paths start.
+    pub fn folder(&self) -> &Path {
+        self.file.parent().unwrap_or(Path::new(""))
+    }
+
+    /// Gives each mistake the line of its key or, failing that, of the nearest table around it.
+    pub fn place(&self, mistakes: impl IntoIterator<Item = Mistake>) -> Problems {
+        let place = |mistake: Mistake| {
+            let mut paths = (1..=mistake.path.len()).rev().map(|length| &mistake.path[..length]);
+            self.problem(
+                paths.find_map(|path| self.offsets.get(path)).copied(),
+                mistake.to_string(),
+            )
+        };
+        let mut problems: Vec<_> = mistakes.into_iter().map(place).collect();
+        problems.sort_by_key(|problem| problem.line);
+        Problems(problems)
+    }
+
+    fn problem(&self, offset: Option<usize>, message: String) -> Problem {
+        let line = offset.map(|offset| self.line_ends.partition_point(|end| *end < offset) + 1);
+        Problem { file: self.file.clone(), line, message }
+    }
+
+    fn convert_table(&mut self, table: &DeTable<'_>, path: &mut Vec<String>) -> Value {
+        let mut converted = Map::new();
+        for (key, value) in table {
+            path.push(key.get_ref().to_string());
+            self.offsets.insert(path.clone(), key.span().start);
+            let value = self.convert(value.get_ref(), path);
+            converted.extend(path.pop().map(|key| (key, value)));
+        }
+        Value::Object(converted)
+    }
+
+    /// A number that JSON cannot hold stays text, for its setting to refuse.
+    fn convert(&mut self, value: &DeValue<'_>, path: &mut Vec<String>) -> Value {
+        match value {
+            DeValue::Table(table) => self.convert_table(table, path),
+            DeValue::Array(items) => {
+                items.iter().map(|item| self.convert(item.get_ref(), path)).collect()
+            }
+            DeValue::Boolean(truth) => (*truth).into(),
+            DeValue::Datetime(time) => time.to_string().into(),
+            DeValue::Integer(digits) => i64::from_str_radix(digits.as_str(), digits.radix())
+                .map_or_else(|_| digits.as_str().into(), Value::from),
+            DeValue::Float(digits) => (digits.as_str().parse().ok().and_then(Number::from_f64))
+                .map_or_else(|| digits.as_str().into(), Value::from),
+            DeValue::String(text) => {
+                let expanded = expand(text).map_err(|cause| self.unset.add(path, cause));
+                expanded.unwrap_or_else(|()| text.to_string()).into()
+            }
+        }
+    }
+}
+
+/// Only the form with braces counts, so a column such as `Cost ($USD)` stays as written.
+fn expand(mut text: &str) -> Result<String, String> {
+    let mut expanded = String::new();
+    while let Some((before, rest)) = text.split_once("${") {
+        let (name, after) = rest.split_once('}').ok_or("a ${ is never closed")?;
+        let value =
+            std::env::var(name).map_err(|cause| format!("cannot use ${{{name}}}: {cause}"))?;
+        expanded.extend([before, &value]);
+        text = after;
+    }
+    Ok(expanded + text)
+}

@@ -1,0 +1,242 @@
+//! Reads a topology's tables and checks them against each other.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::{Ipv4Addr, SocketAddr},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use jadeflow_connectors::SensorSource;
+use jadeflow_flow::{Mistake, Mistakes, OpenSource, Settings, unknown};
+use jadeflow_learn::Recipe;
+
+use crate::{
+    ClusterConfig, HostConfig, ModelConfig, NodeConfig, Problem, Problems, SensorConfig, Topology,
+    document::Document,
+};
+
+/// How far to check.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Depth {
+    Settings,
+    /// Also opens each sensor's source.
+    Sources,
+}
+
+/// Returns the topology with any warnings.
+pub(crate) fn topology(
+    document: Document,
+    depth: Depth,
+) -> Result<(Topology, Vec<Problem>), Problems> {
+    let document = Arc::new(document);
+    let mut reader = Reader { folder: document.folder().into(), ..Reader::default() };
+    let mut mistakes = Mistakes::default();
+    let topology =
+        Settings::read(&document.root, &[""; 0], &mut mistakes, |s| reader.fleet(s, &document));
+    let Reader { mut warnings, sources, .. } = reader;
+
+    for (node, sensor, source) in sources.iter().filter(|_| depth == Depth::Sources) {
+        let is_elsewhere = source.file().is_some_and(|file| !file.exists());
+        try_source(node, sensor, source, if is_elsewhere { &mut warnings } else { &mut mistakes });
+    }
+    for unset in &document.unset.0 {
+        mistakes.0.retain(|mistake| mistake.path != unset.path);
+        warnings.0.retain(|warning| warning.path != unset.path);
+        let list = if concerns_one_host(unset) { &mut warnings } else { &mut mistakes };
+        list.0.push(unset.clone());
+    }
+    let topology = mistakes.or_ok(topology).map_err(|mistakes| document.place(mistakes.0))?;
+    Ok((topology, document.place(warnings.0).0))
+}
+
+pub(crate) fn try_source(node: &str, sensor: &str, source: &SensorSource, mistakes: &mut Mistakes) {
+    if let Err(error) = source.open() {
+        mistakes.absorb(&["nodes", node, "sensors", sensor, "source"], error);
+    }
+}
+
+/// Whether other hosts can do without this setting.
+fn concerns_one_host(mistake: &Mistake) -> bool {
+    let path: Vec<_> = mistake.path.iter().map(String::as_str).collect();
+    matches!(path[..], ["hosts", _, _] | ["nodes", _, "sensors", _, "source", _, ..])
+}
+
+/// What has been seen so far, whether or not its table was right.
+#[derive(Default)]
+struct Reader {
+    folder: PathBuf,
+    hosts: Vec<String>,
+    clusters: Vec<String>,
+    nodes: Vec<String>,
+    dial_only_hosts: BTreeSet<String>,
+    host_of_address: BTreeMap<String, String>,
+    host_of_cluster: BTreeMap<String, String>,
+    nodes_of_sensor: BTreeMap<String, BTreeSet<String>>,
+    sources: Vec<(String, String, SensorSource)>,
+    warnings: Mistakes,
+}
+
+impl Reader {
+    fn fleet(&mut self, settings: &mut Settings<'_>, document: &Arc<Document>) -> Option<Topology> {
+        [self.hosts, self.clusters, self.nodes] =
+            ["hosts", "clusters", "nodes"].map(|key| settings.names(key));
+        if self.hosts.is_empty() {
+            settings.refuse_table("a topology needs a [hosts.NAME] table");
+        }
+        if !settings.has("master") {
+            let warning = "there is no [master], so this file can run nodes only";
+            self.warnings.add(&[""; 0], warning);
+        }
+        Some(Topology {
+            name: settings.optional("name").unwrap_or_else(|| "fleet".to_owned()),
+            hosts: named(settings, "hosts", |name, settings| self.host(name, settings)),
+            master: settings.table("master", |settings| self.listening_host(settings, "host")),
+            clusters: named(settings, "clusters", |name, settings| self.cluster(name, settings)),
+            nodes: named(settings, "nodes", |name, settings| self.node(name, settings)),
+            models: named(settings, "models", |_, settings| self.model(settings)),
+            state: self.folder.join(".jadeflow"),
+            document: document.clone(),
+        })
+    }
+
+    fn host(&mut self, name: &str, settings: &mut Settings<'_>) -> Option<HostConfig> {
+        let address: Option<String> = settings.optional("address");
+        let implied_bind =
+            address.as_ref().and_then(|a| settings.check("address", implied_bind(a)));
+        if let Some(address) = &address
+            && let Some(other) = self.host_of_address.insert(address.clone(), name.to_owned())
+        {
+            settings.refuse("address", format!("host {other:?} has this address too"));
+        }
+        if !settings.has("address") {
+            self.dial_only_hosts.insert(name.to_owned());
+            if settings.has("bind") {
+                settings
+                    .refuse("bind", "a host that listens needs an address too, for others to dial");
+            }
+        }
+        if settings.optional::<SocketAddr>("http").is_some() {
+            self.warnings.add(&["hosts", name, "http"], "this version serves nothing over HTTP");
+        }
+        Some(HostConfig { address, bind: settings.optional("bind").or(implied_bind) })
+    }
+
+    fn cluster(&mut self, name: &str, settings: &mut Settings<'_>) -> Option<ClusterConfig> {
+        let host = reference(settings, "host", "host", &self.hosts)?;
+        self.host_of_cluster.insert(name.to_owned(), host.clone());
+        Some(ClusterConfig { host })
+    }
+
+    fn node(&mut self, name: &str, settings: &mut Settings<'_>) -> Option<NodeConfig> {
+        let host = reference(settings, "host", "host", &self.hosts);
+        let cluster = reference(settings, "cluster", "cluster", &self.clusters);
+        let parent = cluster.as_ref().and_then(|cluster| self.host_of_cluster.get(cluster));
+        if let (Some(host), Some(parent)) = (&host, parent)
+            && host != parent
+            && self.dial_only_hosts.contains(parent)
+        {
+            settings.refuse(
+                "cluster",
+                format!("its host {parent:?} needs an address for this node to dial"),
+            );
+        }
+        let (area, zone) = (settings.required("area"), settings.optional("tz").unwrap_or_default());
+        let sensors =
+            named(settings, "sensors", |sensor, settings| self.sensor(name, sensor, settings));
+        Some(NodeConfig { host: host?, cluster: cluster?, area: area?, zone, sensors })
+    }
+
+    fn sensor(
+        &mut self,
+        node: &str,
+        name: &str,
+        settings: &mut Settings<'_>,
+    ) -> Option<SensorConfig> {
+        self.nodes_of_sensor.entry(name.to_owned()).or_default().insert(node.to_owned());
+        settings.require("source");
+        let sensor = SensorConfig {
+            kind: settings.optional("kind").unwrap_or_default(),
+            unit: settings.optional("unit"),
+            share_keys: settings.optional("share_keys").unwrap_or_default(),
+            source: settings.table("source", |settings| SensorSource::read(settings, &self.folder)),
+        };
+        self.sources.extend(sensor.source.clone().map(|s| (node.to_owned(), name.to_owned(), s)));
+        Some(sensor)
+    }
+
+    fn model(&self, settings: &mut Settings<'_>) -> Option<ModelConfig> {
+        let server = self.listening_host(settings, "server");
+        let sensor: Option<String> = settings.required("sensor");
+        let having = sensor.as_ref().and_then(|sensor| self.nodes_of_sensor.get(sensor));
+        // A file for the server's host alone lists no nodes.
+        if let (Some(sensor), None, false) = (&sensor, having, self.nodes.is_empty()) {
+            settings.refuse("sensor", unknown("sensor", sensor, self.nodes_of_sensor.keys()));
+        }
+        let nodes = settings.list("nodes");
+        for (node, having) in nodes.iter().flatten().filter_map(|node| Some((node, having?))) {
+            if !having.contains(node) {
+                settings.refuse("nodes", unknown("node with that sensor", node, having));
+            }
+        }
+        if let Some(policy) = settings.optional::<String>("sync").filter(|p| p != "adaptive") {
+            settings.refuse("sync", unknown("policy", &policy, ["adaptive"]));
+        }
+        let recipe = Recipe::read(settings);
+        Some(ModelConfig { server: server?, sensor: sensor?, nodes, recipe: recipe? })
+    }
+
+    fn listening_host(&self, settings: &mut Settings<'_>, key: &'static str) -> Option<String> {
+        let host = reference(settings, key, "host", &self.hosts)?;
+        if self.dial_only_hosts.contains(&host) {
+            settings.refuse(key, format!("host {host:?} needs an address, for others to dial"));
+        }
+        Some(host)
+    }
+}
+
+/// The tables under `key`, by name.
+fn named<T>(
+    settings: &mut Settings<'_>,
+    key: &'static str,
+    mut read: impl FnMut(&str, &mut Settings<'_>) -> Option<T>,
+) -> BTreeMap<String, T> {
+    let entries = settings.tables(key, |name, settings| {
+        if !jadeflow_actors::is_valid_host_name(name) {
+            settings.refuse_table("a name is 1 to 63 ASCII letters, digits, '_' or '-'");
+        }
+        Some((name.to_owned(), read(name, settings)?))
+    });
+    entries.into_iter().collect()
+}
+
+/// A required setting that names one of the `known` things.
+fn reference(
+    settings: &mut Settings<'_>,
+    key: &'static str,
+    what: &str,
+    known: &[String],
+) -> Option<String> {
+    let name: String = settings.required(key)?;
+    let found = if known.contains(&name) { Ok(name) } else { Err(unknown(what, &name, known)) };
+    settings.check(key, found)
+}
+
+/// Where a host listens by default: on its address's IP, or on every IPv4 interface for a DNS name.
+fn implied_bind(address: &str) -> Result<SocketAddr, String> {
+    let by_name = || {
+        let (name, port) = address.rsplit_once(':')?;
+        let is_name = name.contains(|c: char| c.is_ascii_alphabetic())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
+        let ip = if name == "localhost" { Ipv4Addr::LOCALHOST } else { Ipv4Addr::UNSPECIFIED };
+        Some(SocketAddr::from((ip, port.parse::<u16>().ok()?))).filter(|_| is_name)
+    };
+    match address.parse::<SocketAddr>() {
+        Ok(literal) if literal.ip().is_unspecified() => {
+            Err(format!("others cannot dial {address}; give it as `bind`, beside an address that they can"))
+        }
+        literal => literal.ok().or_else(by_name).filter(|bind| bind.port() != 0).ok_or_else(|| {
+            format!("{address:?} is not an address; write IP:PORT or NAME:PORT, as in \"127.0.0.1:7400\"")
+        }),
+    }
+}

@@ -1,0 +1,183 @@
+//! A fleet, as its file describes it.
+
+use std::{
+    collections::BTreeMap,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use jadeflow_connectors::SensorSource;
+use jadeflow_flow::{Area, Mistake, Mistakes, Zone, reading::Kind};
+use jadeflow_learn::Recipe;
+
+use crate::{Problem, Problems, document::Document, read};
+
+/// A checked topology: a whole fleet, or the part of one that a host needs.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Topology {
+    /// The fleet's name.
+    pub name: String,
+    /// The processes, by name.
+    pub hosts: BTreeMap<String, HostConfig>,
+    /// The Master's host.
+    pub master: Option<String>,
+    /// The Jadelets, by name.
+    pub clusters: BTreeMap<String, ClusterConfig>,
+    /// The EdgeNodes, by name.
+    pub nodes: BTreeMap<String, NodeConfig>,
+    /// The models, by name.
+    pub models: BTreeMap<String, ModelConfig>,
+    pub(crate) state: PathBuf,
+    pub(crate) document: Arc<Document>,
+}
+
+/// One process.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct HostConfig {
+    /// What others dial. A host without one only dials out.
+    pub address: Option<String>,
+    /// Where it listens.
+    pub bind: Option<SocketAddr>,
+}
+
+/// A Jadelet.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct ClusterConfig {
+    /// Where it runs.
+    pub host: String,
+}
+
+/// An EdgeNode.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct NodeConfig {
+    /// Where it runs.
+    pub host: String,
+    /// The Jadelet with which it registers.
+    pub cluster: String,
+    /// The area that it publishes.
+    pub area: Area,
+    /// The site's clock.
+    pub zone: Zone,
+    /// Its SensorPollers, by name.
+    pub sensors: BTreeMap<String, SensorConfig>,
+}
+
+/// A SensorPoller.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct SensorConfig {
+    /// What its values stand for.
+    pub kind: Kind,
+    /// The unit of its values.
+    pub unit: Option<String>,
+    /// Whether jobs may see the keys of its series.
+    pub share_keys: bool,
+    /// Where its readings come from. Absent if that depends on a variable that is not set here.
+    pub source: Option<SensorSource>,
+}
+
+/// A ParameterServer and its LocalLearners.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct ModelConfig {
+    /// The ParameterServer's host.
+    pub server: String,
+    /// The sensor that it learns from.
+    pub sensor: String,
+    /// The nodes that take part. If absent, all that have the sensor do.
+    pub nodes: Option<Vec<String>>,
+    /// Its features and its label.
+    pub recipe: Recipe,
+}
+
+impl Topology {
+    /// Reads and checks a topology file. Sensors' files are not opened.
+    pub fn load(file: impl AsRef<Path>) -> Result<Self, Problems> {
+        Ok(read::topology(Document::load(file.as_ref())?, read::Depth::Settings)?.0)
+    }
+
+    /// Reads and checks a topology as though `text` stood in `file`.
+    pub fn parse(text: &str, file: impl AsRef<Path>) -> Result<Self, Problems> {
+        Ok(read::topology(Document::parse(text, file.as_ref())?, read::Depth::Settings)?.0)
+    }
+
+    /// Loads a topology and tries its sensors' files too. Returns warnings as well, such as of files
+    /// and variables that are not here but may be on their own hosts.
+    pub fn check(file: impl AsRef<Path>) -> Result<(Self, Vec<Problem>), Problems> {
+        read::topology(Document::load(file.as_ref())?, read::Depth::Sources)
+    }
+
+    /// Keeps state and certificates in `folder`, instead of `.jadeflow` beside the file.
+    pub fn with_state(self, folder: impl Into<PathBuf>) -> Self {
+        Self { state: folder.into(), ..self }
+    }
+
+    /// The file that it was read from.
+    pub fn file(&self) -> &Path {
+        &self.document.file
+    }
+
+    /// The folder with the authority and the certificates.
+    pub fn certificates(&self) -> PathBuf {
+        self.state.join("certs")
+    }
+
+    /// The SQLite file of `host`.
+    pub fn store(&self, host: &str) -> PathBuf {
+        self.state.join("hosts").join(host).join("store.sqlite")
+    }
+
+    /// The nodes that run on `host`.
+    pub fn nodes_on(&self, host: &str) -> impl Iterator<Item = (&String, &NodeConfig)> {
+        self.nodes.iter().filter(move |(_, node)| node.host == host)
+    }
+
+    /// The models in which the node called `name` takes part.
+    pub fn models_of(&self, name: &str) -> impl Iterator<Item = (&String, &ModelConfig)> {
+        let has = move |sensor| {
+            self.nodes.get(name).is_some_and(|node| node.sensors.contains_key(sensor))
+        };
+        let joins = move |nodes: &Vec<String>| nodes.iter().any(|node| node == name);
+        self.models
+            .iter()
+            .filter(move |(_, m)| has(&m.sensor) && m.nodes.as_ref().is_none_or(joins))
+    }
+
+    /// Checks that this machine has what `hosts` need: their parents, variables and sensors' files.
+    pub fn check_hosts(&self, hosts: &[String]) -> Result<(), Problems> {
+        let mut mistakes = Mistakes::default();
+        let nodes: BTreeMap<_, _> =
+            self.nodes.iter().filter(|(_, n)| hosts.contains(&n.host)).collect();
+        let mut dialled: Vec<_> =
+            nodes.values().map(|node| &self.clusters[&node.cluster].host).collect();
+        if self.clusters.values().any(|cluster| hosts.contains(&cluster.host)) {
+            dialled
+                .extend(self.master.iter().chain(self.models.values().map(|model| &model.server)));
+            if self.master.is_none() {
+                mistakes.add(&["clusters"], "a cluster needs a [master] to register with");
+            }
+        }
+        let is_needed = |unset: &&Mistake| match &unset.path[..] {
+            [_, host, key] => hosts.contains(host) || key == "address" && dialled.contains(&host),
+            [_, node, ..] => nodes.contains_key(node),
+            _ => true,
+        };
+        mistakes.0.extend(self.document.unset.0.iter().filter(is_needed).cloned());
+        if mistakes.0.is_empty() {
+            for (name, node) in nodes {
+                for (sensor, config) in &node.sensors {
+                    config
+                        .source
+                        .iter()
+                        .for_each(|s| read::try_source(name, sensor, s, &mut mistakes));
+                }
+            }
+        }
+        mistakes.or_ok(Some(())).map_err(|mistakes| self.document.place(mistakes.0))
+    }
+}
