@@ -1,1 +1,80 @@
-//! Jadeflow's six actor roles.
+//! Jadeflow's six roles, as actors.
+//!
+//! This crate joins the others, and must never depend on `jadeflow`, the door above it.
+//!
+//! Roles reach each other only through `ActorRef`s, and a tier knows only its neighbours. No message
+//! that goes up to the [`Master`] or a [`ParameterServer`] has a field that could hold a node's name
+//! or address; failures go up as a bare [`Setback`].
+//!
+//! Actors share one thread with the network, so they hand the disk and users' code to other threads.
+
+mod edge_node;
+mod fork;
+mod jadelet;
+mod job;
+mod launch;
+mod learning;
+mod master;
+mod offer;
+mod pod;
+mod poller;
+mod registration;
+mod roster;
+mod status;
+
+use jadeflow_actors::{ActorRef, System};
+use jadeflow_flow::Error;
+
+pub use jadelet::Jadelet;
+pub use job::{Answer, Coverage, Query, Refusal, Setback};
+pub use launch::launch;
+pub use learning::ParameterServer;
+pub use master::Master;
+pub use offer::Offer;
+pub use registration::Retire;
+pub use status::{
+    ClusterStatus, DescribeModel, ListClusters, ListNodes, ModelStatus, NodeStatus, SensorState,
+    SensorStatus,
+};
+
+/// An actor that is found by its host and its name in the topology, with no directory.
+pub trait Role: jadeflow_actors::Actor {
+    /// What its kind is called.
+    const KIND: &'static str;
+
+    /// A ref to the one called `name` on `host`.
+    fn at(system: &System, host: &str, name: &str) -> ActorRef<Self> {
+        system.actor(host, &Self::actor_name(name))
+    }
+
+    /// The name that the one called `name` is spawned under.
+    fn actor_name(name: &str) -> String {
+        format!("{}/{name}", Self::KIND)
+    }
+}
+
+/// Runs work that may block or panic, away from the actors' thread.
+async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    let outcome = tokio::task::spawn_blocking(work).await;
+    outcome.unwrap_or_else(|panic| Err(Error::Failed(panic.to_string())))
+}
+
+/// Logs a trouble when it begins or changes, and not at every retry.
+#[derive(Default)]
+struct Trouble(Option<String>);
+
+impl Trouble {
+    fn report(&mut self, trouble: String) {
+        if self.0.as_ref() != Some(&trouble) {
+            tracing::warn!("{trouble}");
+            self.0 = Some(trouble);
+        }
+    }
+
+    /// Returns whether there was one.
+    fn clear(&mut self) -> bool {
+        self.0.take().is_some()
+    }
+}

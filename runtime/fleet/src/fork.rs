@@ -1,0 +1,104 @@
+//! Fork and join, the same at the Master and at a Jadelet.
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use jadeflow_actors::Handler;
+use jadeflow_flow::{Error, Job, Partial, Plan, Registry};
+use jadeflow_schedule::Budget;
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::{Instant, timeout_at},
+};
+
+use crate::{
+    Coverage, Setback,
+    job::{Contribution, Task},
+    off_thread,
+    roster::Target,
+};
+
+/// The most jobs that one role holds at once. It refuses further ones.
+pub(crate) const MAX_JOBS: usize = 4096;
+
+/// Bounds the jobs in a role.
+pub(crate) struct Admission(Arc<Semaphore>);
+
+/// A job's place in a role, and its time there.
+pub(crate) struct Ticket {
+    pub received: Instant,
+    pub budget: Budget,
+    _place: OwnedSemaphorePermit,
+}
+
+/// What came back from the tier below.
+pub(crate) struct Joined {
+    partials: Vec<Partial>,
+    pub coverage: Coverage,
+}
+
+impl Default for Admission {
+    fn default() -> Self {
+        Self(Arc::new(Semaphore::new(MAX_JOBS)))
+    }
+}
+
+impl Admission {
+    pub fn admit(&self, budget: Budget) -> Result<Ticket, Setback> {
+        let place = self.0.clone().try_acquire_owned().map_err(|_| Setback::Overloaded)?;
+        Ok(Ticket { received: Instant::now(), budget, _place: place })
+    }
+}
+
+impl Ticket {
+    pub fn deadline(&self) -> Instant {
+        self.received + self.budget.timeout()
+    }
+}
+
+pub(crate) fn build(
+    plan: &Arc<Plan>,
+    registry: &Arc<Registry>,
+) -> impl Future<Output = Result<Job, Error>> + use<> {
+    let (plan, registry) = (plan.clone(), registry.clone());
+    off_thread(move || Job::new(&plan, &registry))
+}
+
+/// Asks every target at once, and waits until all have answered or the ticket's time is up.
+///
+/// `task` makes the message for the named target, given its budget.
+pub(crate) async fn fork<A: Handler<Task>>(
+    mut targets: Vec<Target<A>>,
+    ticket: &Ticket,
+    task: impl Fn(String, Budget) -> Task,
+) -> Result<Joined, Setback> {
+    let fanout = targets.len();
+    let ask = async |target: &mut Target<A>| {
+        let name = target.name.clone();
+        let reached = timeout_at(ticket.deadline(), target.reach()).await;
+        let actor = reached.ok().flatten().ok_or(Setback::Unreachable)?;
+        let task = task(name, ticket.budget.split(fanout, ticket.received.elapsed()));
+        timeout_at(ticket.deadline(), actor.ask(task)).await.map_err(|_| Setback::TimedOut)??
+    };
+    let replies = join_all(targets.iter_mut().map(&ask)).await;
+
+    let (mut partials, mut coverages) = (Vec::new(), Vec::new());
+    for (target, reply) in targets.into_iter().zip(replies) {
+        coverages.push(match reply {
+            Ok(Contribution { partial, coverage }) => {
+                partials.push(partial);
+                coverage
+            }
+            Err(Setback::TooLarge) => return Err(Setback::TooLarge),
+            Err(setback) => Coverage::of(target.areas, Some(setback)),
+        });
+    }
+    Ok(Joined { partials, coverage: Coverage::join(coverages) })
+}
+
+impl Joined {
+    /// Merges in the roster's order, not that of arrival, so that floats round alike every time.
+    pub fn merge_into(&self, job: &mut Job) -> Result<(), Error> {
+        self.partials.iter().try_for_each(|partial| job.merge(partial))
+    }
+}

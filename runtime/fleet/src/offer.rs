@@ -1,0 +1,99 @@
+//! What a node or a cluster publishes, and whether a job can be served from it.
+
+use std::collections::BTreeSet;
+
+use jadeflow_connectors::SensorSource;
+use jadeflow_flow::{
+    Area, Job, Selection,
+    reading::{Conversion, Kind},
+    unknown,
+};
+use jadeflow_topology::NodeConfig;
+use serde::{Deserialize, Serialize};
+
+/// A sensor in an area. Like offers are folded into one, so they do not even count the nodes.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Offer {
+    /// The sensor's name.
+    pub sensor: String,
+    /// Where it is.
+    pub area: Area,
+    /// What its values stand for.
+    pub kind: Kind,
+    /// The unit of its values.
+    pub unit: Option<String>,
+    /// Whether it has series keys that jobs may not see.
+    pub private_keys: bool,
+    /// Whether its readings are made up.
+    pub simulated: bool,
+}
+
+pub(crate) type Offers = BTreeSet<Offer>;
+
+impl Offer {
+    pub(crate) fn all_of(node: &NodeConfig) -> Offers {
+        let offers = node.sensors.iter().map(|(name, sensor)| Self {
+            sensor: name.clone(),
+            area: node.area.clone(),
+            kind: sensor.kind,
+            unit: sensor.unit.clone(),
+            private_keys: !sensor.share_keys
+                && sensor.source.as_ref().is_none_or(SensorSource::is_keyed),
+            simulated: sensor.source.as_ref().is_some_and(SensorSource::is_simulated),
+        });
+        offers.collect()
+    }
+
+    pub(crate) fn is_in(&self, selection: &Selection) -> bool {
+        selection.includes(&self.sensor, &self.area)
+    }
+
+    pub(crate) fn conversion_to(&self, unit: Option<&str>) -> Option<Conversion> {
+        Conversion::between(self.unit.as_deref().unwrap_or_default(), unit.unwrap_or_default())
+    }
+
+    fn meaning(&self) -> String {
+        let unit =
+            self.unit.as_deref().map_or("with no unit".to_owned(), |unit| format!("in {unit}"));
+        format!("{} {unit} in {}", self.kind, self.area)
+    }
+}
+
+/// The offers that `job` selects, if they can go into one answer. The first one's unit is the job's.
+pub(crate) fn select<'a>(job: &Job, offers: &[&'a Offer]) -> Result<Vec<&'a Offer>, String> {
+    let selection = job.selection();
+    let Selection { sensor, area, .. } = selection;
+    let mut selected: Vec<&Offer> = offers.iter().copied().filter(|o| o.is_in(selection)).collect();
+    selected.sort();
+    let Some(first) = selected.first() else {
+        let having = offers.iter().filter(|offer| offer.sensor == *sensor);
+        let areas: BTreeSet<&str> = having.flat_map(|offer| offer.area.lineage()).collect();
+        return Err(match area.as_ref().filter(|_| !areas.is_empty()) {
+            Some(area) => {
+                format!("for sensor {sensor:?}, {}", unknown("area", area.as_str(), areas))
+            }
+            None => {
+                unknown("sensor", sensor, BTreeSet::from_iter(offers.iter().map(|o| &o.sensor)))
+            }
+        });
+    };
+    let mixes = |offer: &&&Offer| {
+        offer.kind.mixes_with(first.kind) && offer.conversion_to(first.unit.as_deref()).is_some()
+    };
+    if let Some(other) = selected.iter().find(|offer| !mixes(offer)) {
+        let (first, other) = (first.meaning(), other.meaning());
+        return Err(format!(
+            "sensor {sensor:?} is {first}, but {other}; ask for one area at a time"
+        ));
+    }
+    if let Some(private) =
+        selected.iter().find(|offer| offer.private_keys).filter(|_| job.reads_keys())
+    {
+        return Err(format!(
+            "the keys of sensor {sensor:?} in {} are private; \
+             its owner can set `share_keys = true` on the sensor",
+            private.area
+        ));
+    }
+    Ok(selected)
+}

@@ -1,0 +1,159 @@
+//! Reads one source, and hands its readings to a node.
+
+use std::time::Duration;
+
+use jadeflow_actors::{Accepted, Actor, ActorRef, Context, Message};
+use jadeflow_connectors::SensorSource;
+use jadeflow_flow::{
+    Batch, Error, OpenSource, Polled, Position, Rejects, Source, Texts, codec, reading,
+};
+use jadeflow_store::Sensor;
+use serde::{Deserialize, Serialize};
+
+use crate::{Role, SensorState, Trouble, edge_node::EdgeNode, off_thread};
+
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const SLOWEST_RETRY: Duration = Duration::from_secs(60);
+
+/// Hands a node readings to commit, together with the progress that they make.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Ingest {
+    pub sensor: String,
+    pub readings: Batch,
+    pub progress: Progress,
+}
+
+impl Message for Ingest {
+    const NAME: &'static str = "sensor.ingest/1";
+    /// Sent once the readings are on the disk.
+    type Reply = Result<(), String>;
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct StateChanged {
+    pub sensor: String,
+    pub state: SensorState,
+}
+
+impl Message for StateChanged {
+    const NAME: &'static str = "sensor.state/1";
+    type Reply = ();
+}
+
+/// How far a source has been read. It is stored with each commit, in the store's format.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Progress {
+    position: Option<Position>,
+    pub read: u64,
+    pub rejected: Rejects,
+}
+
+impl Progress {
+    pub fn load(sensor: &Sensor) -> Result<Self, Error> {
+        sensor.position()?.map_or_else(|| Ok(Self::default()), |saved| codec::decode(&saved.0))
+    }
+
+    pub fn encode(&self) -> Result<Position, Error> {
+        codec::encode(self).map(Position)
+    }
+}
+
+/// Polls a source no faster than its node commits. After a failure it opens the source again, and
+/// resumes from the last commit.
+#[derive(Clone)]
+pub(crate) struct SensorPoller {
+    /// What the log calls it.
+    pub title: String,
+    pub sensor: String,
+    pub source: SensorSource,
+    pub node: ActorRef<EdgeNode>,
+    pub committed: Progress,
+}
+
+impl Role for SensorPoller {
+    const KIND: &'static str = "sensor";
+}
+
+impl Actor for SensorPoller {
+    fn messages(_: &mut Accepted<Self>) {}
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        context.spawn(self.clone().run());
+    }
+}
+
+impl SensorPoller {
+    async fn run(mut self) {
+        let (mut trouble, mut retry) = (Trouble::default(), FIRST_RETRY);
+        while let Err(error) = self.read_to_end().await {
+            trouble.report(format!("{} has failed, and will be tried again: {error}", self.title));
+            self.announce(SensorState::Failed(error.to_string())).await;
+            tokio::time::sleep(retry).await;
+            retry = SLOWEST_RETRY.min(retry * 2);
+        }
+    }
+
+    async fn read_to_end(&mut self) -> Result<(), Error> {
+        let (config, committed) = (self.source.clone(), self.committed.clone());
+        let (mut source, mut progress) = off_thread(move || resume(&config, committed)).await?;
+        let mut is_ready = false;
+        loop {
+            let polled;
+            (source, progress, polled) = off_thread(move || {
+                let polled = source.poll(&mut progress.rejected)?;
+                progress.position = Some(source.position());
+                Ok((source, progress, polled))
+            })
+            .await?;
+            let pause = match polled {
+                Polled::Rows(readings) => {
+                    progress.read += readings.len() as u64;
+                    self.commit(readings, &progress).await?;
+                    continue;
+                }
+                Polled::Idle(pause) => Some(pause),
+                Polled::End => None,
+            };
+            if progress.rejected != self.committed.rejected {
+                let nothing = reading::batch(Texts::repeat("", 0), Vec::new(), Vec::new());
+                self.commit(nothing, &progress).await?;
+            }
+            if !std::mem::replace(&mut is_ready, true) {
+                self.report_rejects();
+                self.announce(SensorState::Ready).await;
+            }
+            let Some(pause) = pause else { return Ok(()) };
+            tokio::time::sleep(pause).await;
+        }
+    }
+
+    async fn commit(&mut self, readings: Batch, progress: &Progress) -> Result<(), Error> {
+        let ingest = Ingest { sensor: self.sensor.clone(), readings, progress: progress.clone() };
+        let outcome = self.node.ask(ingest).await.unwrap_or_else(|error| Err(error.to_string()));
+        outcome.map_err(Error::Failed)?;
+        self.committed = progress.clone();
+        Ok(())
+    }
+
+    async fn announce(&self, state: SensorState) {
+        // This fails only while the host is stopping.
+        _ = self.node.tell(StateChanged { sensor: self.sensor.clone(), state }).await;
+    }
+
+    fn report_rejects(&self) {
+        let Rejects { count, first } = &self.committed.rejected;
+        if let Some(first) = first.first() {
+            let (title, place, reason) = (&self.title, &first.place, &first.reason);
+            tracing::warn!("{title} rejected {count} rows, the first at {place}: {reason}");
+        }
+    }
+}
+
+fn resume(
+    config: &SensorSource,
+    committed: Progress,
+) -> Result<(Box<dyn Source>, Progress), Error> {
+    let mut source = config.open()?;
+    let resumed = committed.position.as_ref().map(|position| source.seek(position)).transpose()?;
+    Ok((source, if resumed == Some(true) { committed } else { Progress::default() }))
+}

@@ -1,0 +1,234 @@
+//! The members that a tier expects answers from.
+//!
+//! Completeness is judged against the roster, so it is durable: a restart cannot hide a dead member.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use jadeflow_actors::{ActorRef, Context, Peer, Reply, System};
+use jadeflow_flow::{Area, Error, Selection, unknown};
+use jadeflow_store::Store;
+use serde::{Deserialize, Serialize};
+use tokio::{
+    sync::{Mutex, watch},
+    time::{Instant, timeout_at},
+};
+
+use crate::{
+    Refusal, Retire, Role, off_thread,
+    offer::Offers,
+    registration::{PATIENCE, Register},
+};
+
+/// After a start, how long jobs wait for members that have not registered yet.
+const START_UP_GRACE: Duration = Duration::from_secs(3);
+const MAX_MEMBERS: usize = 100_000;
+
+/// An actor that keeps a roster.
+pub(crate) trait Tier: Role {
+    type Member: Role;
+
+    fn roster(&mut self) -> &mut Roster;
+
+    /// Called when the members' offers have changed.
+    fn roster_changed(&mut self) {}
+}
+
+pub(crate) struct Roster {
+    members: BTreeMap<String, Member>,
+    store: Store,
+    record_prefix: String,
+    /// Taken in order of arrival, so that the last change is the one on the disk.
+    disk_turn: Arc<Mutex<()>>,
+    started: Instant,
+}
+
+pub(crate) struct Member {
+    pub record: Record,
+    is_saved: bool,
+    /// When it last registered, since this tier started.
+    heard: watch::Sender<Option<Instant>>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub host: String,
+    pub offers: Offers,
+    /// Stands for the member where its name must not go.
+    pub alias: u64,
+}
+
+/// A member that a job is about to ask.
+pub(crate) struct Target<A> {
+    pub name: String,
+    pub areas: Vec<Area>,
+    actor: ActorRef<A>,
+    heard: watch::Receiver<Option<Instant>>,
+    grace_ends: Instant,
+}
+
+impl Roster {
+    /// Joins what `owner` has saved with the topology's `seeds` of name, host and offers.
+    ///
+    /// The topology says where a member runs. What the member last registered says what it offers.
+    pub fn open(
+        store: &Store,
+        owner: &str,
+        seeds: impl Iterator<Item = (String, String, Offers)>,
+    ) -> Result<Self, Error> {
+        let record_prefix = format!("roster/1/{owner}/");
+        let saved = store.load_all(&record_prefix)?.into_iter();
+        let mut members: BTreeMap<_, _> =
+            saved.map(|(name, r)| (name, Member::new(r, true))).collect();
+        for (name, host, offers) in seeds {
+            let seed = Record { host: host.clone(), offers, alias: rand::random() };
+            let member = members.entry(name).or_insert(Member::new(seed, false));
+            member.is_saved &= member.record.host == host;
+            member.record.host = host;
+        }
+        let (store, disk_turn, started) = (store.clone(), Arc::default(), Instant::now());
+        Ok(Self { members, store, record_prefix, disk_turn, started })
+    }
+
+    pub fn members(&self) -> &BTreeMap<String, Member> {
+        &self.members
+    }
+
+    /// The registered member called `name`, if `sender` is its host.
+    pub fn registered(&self, name: &str, sender: &Peer) -> Option<&Record> {
+        let member = self.members.get(name).filter(|member| member.heard.borrow().is_some())?;
+        is_host(sender, &member.record.host).then_some(&member.record)
+    }
+
+    /// The members that have readings in `selection`, by name.
+    pub fn targets<A: Role>(&self, selection: &Selection, system: &System) -> Vec<Target<A>> {
+        let target = |(name, member): (&String, &Member)| {
+            let selected = member.record.offers.iter().filter(|offer| offer.is_in(selection));
+            let areas: Vec<Area> = selected.map(|offer| offer.area.clone()).collect();
+            (!areas.is_empty()).then(|| Target {
+                name: name.clone(),
+                areas,
+                actor: A::at(system, &member.record.host, name),
+                heard: member.heard.subscribe(),
+                grace_ends: self.started + START_UP_GRACE,
+            })
+        };
+        self.members.iter().filter_map(target).collect()
+    }
+
+    /// Saves a member's record, or removes it.
+    fn write(
+        &self,
+        name: &str,
+        record: Option<Record>,
+    ) -> impl Future<Output = Result<(), Error>> + use<> {
+        let (store, turn) = (self.store.clone(), self.disk_turn.clone());
+        let name = format!("{}{name}", self.record_prefix);
+        async move {
+            let _turn = turn.lock().await;
+            off_thread(move || {
+                Ok(record.map_or_else(|| store.remove(&name), |r| store.save(&name, &r))?)
+            })
+            .await
+        }
+    }
+}
+
+impl Member {
+    fn new(record: Record, is_saved: bool) -> Self {
+        Self { record, is_saved, heard: watch::Sender::new(None) }
+    }
+
+    pub fn is_up(&self) -> bool {
+        is_recent(&self.heard.borrow())
+    }
+}
+
+impl<A> Target<A> {
+    /// Its ref, unless it is down. Just after this tier's start, waits for it to register.
+    pub async fn reach(&mut self) -> Option<&ActorRef<A>> {
+        let heard = timeout_at(self.grace_ends, self.heard.wait_for(is_recent)).await;
+        heard.is_ok_and(|heard| heard.is_ok()).then_some(&self.actor)
+    }
+}
+
+pub(crate) fn is_host(peer: &Peer, host: &str) -> bool {
+    matches!(peer, Peer::Host(name) if **name == *host)
+}
+
+fn is_recent(heard: &Option<Instant>) -> bool {
+    heard.is_some_and(|heard| heard.elapsed() < PATIENCE)
+}
+
+/// Takes a member's heartbeat. New offers are acknowledged, and used, only once they are on the disk.
+pub(crate) fn register<T: Tier>(
+    tier: &mut T,
+    message: Register,
+    reply: Reply<Register>,
+    context: &mut Context<T>,
+) {
+    let (Register { name, offers }, roster) = (message, tier.roster());
+    let host = match admit::<T::Member>(roster, &name, reply.sender()) {
+        Ok(host) => host,
+        Err(reason) => return reply.send(Err(Refusal::Invalid(reason))),
+    };
+    let is_current = |member: &&mut Member| match &offers {
+        Some(offers) => member.is_saved && member.record.offers == *offers,
+        None => member.heard.borrow().is_some(),
+    };
+    if let Some(member) = roster.members.get_mut(&name).filter(is_current) {
+        member.heard.send_replace(Some(Instant::now()));
+        return reply.send(Ok(true));
+    }
+    let Some(offers) = offers else { return reply.send(Ok(false)) };
+    let alias = roster.members.get(&name).map_or_else(rand::random, |member| member.record.alias);
+    let record = Record { host, offers, alias };
+    context.then(roster.write(&name, Some(record.clone())), move |tier, saved, _| {
+        if saved.is_ok() {
+            let entry = tier.roster().members.entry(name);
+            let member = entry.or_insert_with(|| Member::new(record.clone(), true));
+            (member.record, member.is_saved) = (record, true);
+            member.heard.send_replace(Some(Instant::now()));
+            tier.roster_changed();
+        }
+        reply.send(saved.map(|()| true).map_err(Refusal::from));
+    });
+}
+
+/// The sender's host, if it may register under `name`.
+fn admit<A: Role>(roster: &Roster, name: &str, sender: &Peer) -> Result<String, String> {
+    let Peer::Host(host) = sender else { return Err(format!("a client cannot be a {}", A::KIND)) };
+    match roster.members.get(name) {
+        Some(member) if member.record.host != **host => Err(format!(
+            "{} {name} belongs on host {}; move it in its parent's topology, or retire it first",
+            A::KIND,
+            member.record.host
+        )),
+        None if !jadeflow_actors::is_valid_host_name(name) => Err("that is not a name".to_owned()),
+        None if roster.members.len() >= MAX_MEMBERS => Err("the roster is full".to_owned()),
+        _ => Ok(host.to_string()),
+    }
+}
+
+pub(crate) fn retire<T: Tier>(
+    tier: &mut T,
+    message: Retire,
+    reply: Reply<Retire>,
+    context: &mut Context<T>,
+) {
+    let (Retire { name }, roster, kind) = (message, tier.roster(), T::Member::KIND);
+    let objection = match roster.members.get(&name) {
+        _ if *reply.sender() != Peer::Client => "only a client may retire a member".to_owned(),
+        None => unknown(kind, &name, roster.members.keys()),
+        Some(member) if member.is_up() => format!("{kind} {name} is running; stop it first"),
+        Some(_) => {
+            return context.then(roster.write(&name, None), move |tier, removed, _| {
+                if removed.is_ok() {
+                    tier.roster().members.remove(&name);
+                    tier.roster_changed();
+                }
+                reply.send(removed.map_err(Refusal::from));
+            });
+        }
+    };
+    reply.send(Err(Refusal::Invalid(objection)));
+}
