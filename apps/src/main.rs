@@ -1,0 +1,5 @@
+//! The `jadeflow` command.
+
+fn main() -> std::process::ExitCode {
+    jadeflow::App::new().main()
+}

@@ -1,0 +1,62 @@
+//! A job's result.
+
+use std::time::Duration;
+
+use crate::{Setback, Slo, Table};
+
+/// A job's rows, with what is missing from them and how long they took.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Answer {
+    /// The rows, by window and then by area and key. They cover only the nodes that answered.
+    pub table: Table,
+    /// The areas that did not answer in full.
+    pub missing: Vec<Missing>,
+    /// The share of each asked area's nodes that answered, averaged over those areas.
+    pub coverage: f64,
+    /// The unit to which all values were converted.
+    pub unit: Option<String>,
+    /// Whether any of the sensors asked is simulated.
+    pub simulated: bool,
+    /// The time from asking until the answer, dialling included.
+    pub latency: Duration,
+    /// The objective that the job ran under.
+    pub slo: Slo,
+}
+
+/// An area that is left out of an answer, wholly or in part.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Missing {
+    /// The published area.
+    pub area: String,
+    /// What kept it from answering.
+    pub reason: Setback,
+}
+
+impl Answer {
+    /// Whether every node on the rosters that was asked has answered.
+    pub fn is_complete(&self) -> bool {
+        self.missing.is_empty()
+    }
+
+    /// Whether it came whole, and within the SLO's latency.
+    pub fn is_within_slo(&self) -> bool {
+        self.is_complete() && self.latency <= self.slo.latency()
+    }
+
+    pub(crate) fn new(answer: jadeflow_fleet::Answer, latency: Duration, slo: Slo) -> Self {
+        let jadeflow_fleet::Answer { table, coverage, unit, simulated } = answer;
+        let missing =
+            coverage.missing().map(|(area, reason)| Missing { area: area.to_string(), reason });
+        Self {
+            table,
+            missing: missing.collect(),
+            coverage: coverage.share(),
+            unit,
+            simulated,
+            latency,
+            slo,
+        }
+    }
+}

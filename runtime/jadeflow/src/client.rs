@@ -1,0 +1,90 @@
+//! Talking to a running fleet.
+
+use std::{sync::Arc, time::Duration};
+
+use jadeflow_actors::{ActorRef, Handler, Message, Peer};
+use jadeflow_fleet::{Jadelet, Master, Retire, Role};
+use jadeflow_flow::unknown;
+
+use crate::{Error, Query, Status, Topology, identity::OwnedSystem};
+
+/// How long a host has to answer anything but a job.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// A connection to a fleet, under the client certificate. Clones share it.
+#[derive(Clone)]
+pub struct Client {
+    pub(crate) system: Arc<OwnedSystem>,
+    pub(crate) topology: Arc<Topology>,
+    pub(crate) master: ActorRef<Master>,
+}
+
+impl Client {
+    /// Loads the client certificate. Hosts are dialled when first needed, and again after a break.
+    pub async fn connect(topology: &Topology) -> Result<Self, Error> {
+        let no_master = || format!("{} has no [master] to ask", topology.file().display());
+        let host = topology.master.as_ref().ok_or_else(|| Error::Invalid(no_master()))?;
+        let system = Arc::new(OwnedSystem::start(topology, Peer::Client, None).await?);
+        let master = Master::at(&system, host, Master::NAME);
+        Ok(Self { system, topology: Arc::new(topology.clone()), master })
+    }
+
+    /// Begins a job over every node that has `sensor`. Await it to run it.
+    pub fn query(&self, sensor: impl Into<String>) -> Query {
+        Query::new(self.clone(), sensor.into())
+    }
+
+    /// Asks the Master, each cluster and each model's server how they are. Only the Master must answer.
+    pub async fn status(&self) -> Result<Status, Error> {
+        Status::gather(self).await
+    }
+
+    /// Takes a stopped node or cluster off its roster, so that answers are whole without it.
+    ///
+    /// It returns with its parent's next start, unless it is gone from that host's topology too.
+    pub async fn retire(&self, name: &str) -> Result<(), Error> {
+        // Found first and then told, so that a node's name goes to its own cluster alone.
+        let clusters = self.status().await?.clusters;
+        let nodes =
+            clusters.iter().flat_map(|c| c.nodes.iter().flatten().map(move |n| (&n.name, &c.name)));
+        let nodes: Vec<_> = nodes.collect();
+        let retire = Retire { name: name.to_owned() };
+        if let Some((_, cluster)) = nodes.iter().find(|(node, _)| *node == name) {
+            return Ok(ask(&self.jadelet(cluster)?, retire).await??);
+        }
+        if clusters.iter().any(|cluster| cluster.name == name) {
+            return Ok(ask(&self.master, retire).await??);
+        }
+        let known =
+            clusters.iter().map(|cluster| &cluster.name).chain(nodes.iter().map(|(node, _)| *node));
+        Err(Error::Invalid(unknown("node or cluster", name, known)))
+    }
+
+    /// Closes the connections, so that hosts need not wait for them to time out. Clones close too.
+    pub async fn close(self) {
+        self.system.shutdown().await;
+    }
+
+    pub(crate) fn jadelet(&self, cluster: &str) -> Result<ActorRef<Jadelet>, Error> {
+        let absent = || Error::Invalid(format!("it is not in {}", self.topology.file().display()));
+        let config = self.topology.clusters.get(cluster).ok_or_else(absent)?;
+        Ok(Jadelet::at(&self.system, &config.host, cluster))
+    }
+}
+
+pub(crate) async fn ask<A: Handler<M>, M: Message>(
+    actor: &ActorRef<A>,
+    message: M,
+) -> Result<M::Reply, Error> {
+    ask_within(PATIENCE, actor, message).await
+}
+
+pub(crate) async fn ask_within<A: Handler<M>, M: Message>(
+    limit: Duration,
+    actor: &ActorRef<A>,
+    message: M,
+) -> Result<M::Reply, Error> {
+    let silent =
+        |_| Error::Failed(format!("host {} did not answer within {limit:?}", actor.host()));
+    Ok(tokio::time::timeout(limit, actor.ask(message)).await.map_err(silent)??)
+}

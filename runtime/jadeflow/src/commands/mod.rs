@@ -1,0 +1,142 @@
+//! The commands. Each is a thin caller of the library.
+
+mod demo;
+mod files;
+mod output;
+mod query;
+mod status;
+mod up;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::{Client, Error, Registry, Topology};
+use output::{Format, FormatOption};
+
+/// Stream processing for sensor fleets. Readings stay on the node that measured them.
+#[derive(Parser)]
+#[command(
+    name = "jadeflow",
+    version,
+    after_help = "Start with `jadeflow demo`, or `jadeflow init DIR`.\n\
+                  Exit codes: 0 done, 1 failed, 2 bad usage or input, 3 partial answer."
+)]
+pub(crate) struct CommandLine {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Start a fleet of simulated meters, and show a job and a model at work
+    Demo {
+        /// Stop afterwards, instead of serving until interrupted
+        #[arg(long)]
+        exit: bool,
+    },
+    /// Write a commented starter topology
+    Init {
+        /// The folder to write topology.toml into
+        dir: PathBuf,
+    },
+    /// Find every mistake in a topology or a graph file
+    Check {
+        /// The file, instead of --topology
+        #[arg(conflicts_with = "topology")]
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        fleet: Fleet,
+    },
+    /// Make the authority, and a certificate for each host and for clients; keep what exists
+    Certs(Fleet),
+    /// Run one host or, making certificates as needed, all of them in one process
+    Up {
+        /// The host to run
+        #[arg(long, value_name = "NAME")]
+        host: Option<String>,
+        #[command(flatten)]
+        fleet: Fleet,
+    },
+    /// Show the fleet's clusters, nodes, sensors and models
+    Status {
+        #[command(flatten)]
+        fleet: Fleet,
+        #[command(flatten)]
+        output: FormatOption,
+    },
+    /// Run a job: aggregate a sensor over an area
+    Query(Box<query::Options>),
+    /// Take a stopped node or cluster off its roster
+    Retire {
+        /// The node or cluster
+        name: String,
+        #[command(flatten)]
+        fleet: Fleet,
+    },
+    /// Run a graph file on this machine
+    Run {
+        /// The graph file
+        graph: PathBuf,
+        /// Print the closing report to standard output, in this format
+        #[arg(long)]
+        format: Option<Format>,
+    },
+}
+
+/// Which fleet a command is about.
+#[derive(Args)]
+struct Fleet {
+    /// The topology file
+    #[arg(short, long, value_name = "FILE", default_value = "topology.toml")]
+    topology: PathBuf,
+    /// Where state and certificates live [default: .jadeflow beside the topology]
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+}
+
+impl CommandLine {
+    pub async fn execute(self, registry: Registry) -> Result<ExitCode, Error> {
+        match self.command {
+            Command::Demo { exit } => demo::demo(exit, registry).await?,
+            Command::Init { dir } => files::init(&dir)?,
+            Command::Check { file, fleet } => {
+                files::check(&file.unwrap_or(fleet.topology), &registry)?
+            }
+            Command::Certs(fleet) => files::certs(&fleet.load()?)?,
+            Command::Up { host, fleet } => up::up(fleet.load()?, host, registry).await?,
+            Command::Status { fleet, output } => {
+                status::print(&fleet.with_client(Client::status).await?, output.format)?;
+            }
+            Command::Query(options) => return query::query(*options).await,
+            Command::Retire { name, fleet } => {
+                fleet.with_client(async |client| client.retire(&name).await).await?;
+                eprintln!(
+                    "Retired {name}. Remove it from the topology too, or a restart brings it back."
+                );
+            }
+            Command::Run { graph, format } => files::run(&graph, format, &registry)?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Fleet {
+    fn load(&self) -> Result<Topology, Error> {
+        let topology = Topology::load(&self.topology)?;
+        Ok(match &self.state {
+            Some(state) => topology.with_state(state),
+            None => topology,
+        })
+    }
+
+    async fn with_client<T>(
+        &self,
+        work: impl AsyncFnOnce(&Client) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let client = Client::connect(&self.load()?).await?;
+        let outcome = work(&client).await;
+        client.close().await;
+        outcome
+    }
+}

@@ -1,0 +1,158 @@
+//! `jadeflow query`.
+
+use std::{process::ExitCode, str::FromStr};
+
+use clap::Args;
+use jadeflow_flow::Length;
+use serde_json::{Map, json};
+
+use super::{
+    Fleet,
+    output::{self, Format, FormatOption},
+};
+use crate::{Aggregation, Answer, Error, Period, Query, Slo, Timestamp, Zone};
+
+const PARTIAL: u8 = 3;
+
+#[derive(Args)]
+pub(super) struct Options {
+    /// The sensor's name in the topology
+    sensor: String,
+    /// Only nodes in this area, or in areas inside it
+    #[arg(long)]
+    area: Option<String>,
+    /// Only readings from this date or time on
+    #[arg(long, value_name = "TIME")]
+    from: Option<String>,
+    /// Only readings before this date or time
+    #[arg(long, value_name = "TIME")]
+    to: Option<String>,
+    /// A row for each area, each key, or both
+    #[arg(long, value_name = "area[:DEPTH],key", value_delimiter = ',')]
+    by: Vec<Grouping>,
+    /// A row for each window, such as 15m, 1d, 1w or 1mo
+    #[arg(long, value_name = "SIZE")]
+    every: Option<Period>,
+    /// The zone of days, weeks and months, and of times that have no offset
+    #[arg(long, value_name = "ZONE", default_value = "UTC")]
+    tz: Zone,
+    /// The aggregates to compute
+    #[arg(
+        long,
+        value_name = "NAMES",
+        value_delimiter = ',',
+        default_value = "count,sum,min,max,avg"
+    )]
+    agg: Vec<String>,
+    /// The latency to aim for
+    #[arg(long, default_value_t)]
+    slo: Slo,
+    /// When to settle for a partial answer [default: ten times the SLO, and at least 5s]
+    #[arg(long, value_name = "LENGTH", value_parser = |text: &str| Ok::<_, String>(Length::from_str(text)?.positive()?))]
+    timeout: Option<Length>,
+    /// Exit with 0, and not 3, if some areas did not answer
+    #[arg(long)]
+    allow_partial: bool,
+    #[command(flatten)]
+    fleet: Fleet,
+    #[command(flatten)]
+    output: FormatOption,
+}
+
+#[derive(Clone)]
+enum Grouping {
+    Area(Option<usize>),
+    Key,
+}
+
+pub(super) async fn query(options: Options) -> Result<ExitCode, Error> {
+    let ask = async |client: &crate::Client| options.apply(client.query(&options.sensor))?.await;
+    let answer = options.fleet.with_client(ask).await?;
+    match options.output.format {
+        Format::Json => output::json(&to_json(&answer))?,
+        format => {
+            output::table(&answer.table, format)?;
+            eprintln!("{}", summary(&answer));
+        }
+    }
+    for missing in &answer.missing {
+        eprintln!("warning: partial answer: {} is missing ({})", missing.area, missing.reason);
+    }
+    let is_enough = answer.is_complete() || options.allow_partial;
+    Ok(if is_enough { ExitCode::SUCCESS } else { PARTIAL.into() })
+}
+
+impl Options {
+    fn apply(&self, query: Query) -> Result<Query, Error> {
+        let time = |text: &Option<String>, open| {
+            text.as_ref()
+                .map_or(Ok(open), |text| Timestamp::parse(text, &self.tz).map_err(Error::Invalid))
+        };
+        let mut query = query
+            .from(time(&self.from, Timestamp::MIN)?)
+            .to(time(&self.to, Timestamp::MAX)?)
+            .aggregate(self.agg.iter().map(|function| Aggregation::new(function.trim(), "value")))
+            .slo(self.slo);
+        for grouping in &self.by {
+            query = match grouping {
+                Grouping::Area(None) => query.by_area(),
+                Grouping::Area(Some(depth)) => query.by_area_depth(*depth),
+                Grouping::Key => query.by_key(),
+            };
+        }
+        if let Some(area) = &self.area {
+            query = query.area(area);
+        }
+        if let Some(period) = self.every {
+            query = query.every(period, self.tz.clone());
+        }
+        if let Some(timeout) = self.timeout {
+            query = query.timeout(timeout.into());
+        }
+        Ok(query)
+    }
+}
+
+impl FromStr for Grouping {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let depth = text.trim().strip_prefix("area:").and_then(|depth| depth.parse().ok());
+        match (text.trim(), depth) {
+            ("key", _) => Ok(Self::Key),
+            ("area", _) | (_, Some(1..)) => Ok(Self::Area(depth)),
+            _ => Err("expected area, key, or area:DEPTH with a depth of 1 or more"),
+        }
+    }
+}
+
+/// One line on the answer's completeness, unit and latency.
+pub(super) fn summary(answer: &Answer) -> String {
+    let extent = match answer.is_complete() {
+        true => "Complete answer".to_owned(),
+        false => format!("PARTIAL answer ({:.0}% coverage)", (answer.coverage * 100.0).floor()),
+    };
+    let origin = if answer.simulated { " from simulated meters" } else { "" };
+    let unit = answer.unit.as_ref().map(|unit| format!(", in {unit}")).unwrap_or_default();
+    let verdict = if answer.is_within_slo() { "within" } else { "outside" };
+    format!(
+        "{extent}{origin}{unit}. It took {:.1?}, {verdict} the SLO of {}.",
+        answer.latency, answer.slo
+    )
+}
+
+fn to_json(answer: &Answer) -> serde_json::Value {
+    let reasons = answer.missing.iter().map(|m| (m.area.clone(), m.reason.to_string().into()));
+    json!({
+        "complete": answer.is_complete(),
+        "coverage": answer.coverage,
+        "missing": Vec::from_iter(answer.missing.iter().map(|missing| &missing.area)),
+        "reasons": Map::from_iter(reasons),
+        "latency_ms": answer.latency.as_micros() as f64 / 1e3,
+        "slo": answer.slo.to_string(),
+        "within_slo": answer.is_within_slo(),
+        "unit": answer.unit,
+        "simulated": answer.simulated,
+        "rows": output::json_rows(&answer.table),
+    })
+}

@@ -1,0 +1,121 @@
+//! `jadeflow status`.
+
+use serde_json::{Value, json};
+
+use super::output::{self, Format};
+use crate::{ClusterStatus, Error, ModelStatus, NodeStatus, SensorState, SensorStatus, Status};
+
+pub(super) fn print(status: &Status, format: Format) -> Result<(), Error> {
+    let models = status.models.iter().map(|(name, model)| model_row(name, model.as_ref().ok()));
+    let models: Vec<_> = models.collect();
+    if format == Format::Json {
+        let clusters: Vec<_> = status.clusters.iter().map(cluster_json).collect();
+        output::json(&json!({ "clusters": clusters, "models": models }))?;
+    } else {
+        let sensors: Vec<_> = status.clusters.iter().flat_map(sensor_rows).collect();
+        output::table(&output::tabulate(&sensors), format)?;
+        if format == Format::Table && !models.is_empty() {
+            output::print(|out| writeln!(out))?;
+            output::table(&output::tabulate(&models), format)?;
+        }
+    }
+    warn_of_troubles(status);
+    Ok(())
+}
+
+fn warn_of_troubles(status: &Status) {
+    let clusters = status.clusters.iter().map(|c| ("cluster", &c.name, c.nodes.as_ref().err()));
+    let models = status.models.iter().map(|(name, model)| ("model", name, model.as_ref().err()));
+    for (kind, name, error) in clusters.chain(models) {
+        error.inspect(|error| eprintln!("warning: no word from {kind} {name}: {error}"));
+    }
+    for (node, sensor) in
+        status.nodes().flat_map(|node| node.sensors.iter().map(move |s| (node, s)))
+    {
+        let title = format!("sensor {} on node {}", sensor.name, node.name);
+        if let SensorState::Failed(cause) = &sensor.state {
+            eprintln!("warning: {title} has failed: {cause}");
+        }
+        if let Some(reject) = sensor.rejected.first.first() {
+            eprintln!("warning: {title} rejected {}: {}", reject.place, reject.reason);
+        }
+    }
+}
+
+/// A row for each sensor, and for each node or cluster that cannot list its own.
+fn sensor_rows(cluster: &ClusterStatus) -> Vec<Value> {
+    let row = |node: Option<&NodeStatus>, sensor: Option<&SensorStatus>| {
+        let state = match (node, sensor) {
+            _ if !cluster.up && node.is_some() => "cut off",
+            (_, Some(sensor)) => state_name(&sensor.state),
+            (Some(node), None) => up_or_down(node.up),
+            (None, None) => up_or_down(cluster.up),
+        };
+        let label = |s: &SensorStatus| {
+            format!("{}{}", s.name, if s.simulated { " (simulated)" } else { "" })
+        };
+        json!({
+            "cluster": cluster.name,
+            "node": node.map(|node| &node.name),
+            "area": node.map(|node| &node.area),
+            "sensor": sensor.map(label),
+            "state": state,
+            "read": sensor.map(|sensor| sensor.read),
+            "rejected": sensor.map(|sensor| sensor.rejected.count),
+            "latest": sensor.and_then(|sensor| Some(sensor.latest?.to_string())),
+        })
+    };
+    let mut rows = Vec::new();
+    for node in cluster.nodes.iter().flatten() {
+        rows.extend(node.sensors.iter().map(|sensor| row(Some(node), Some(sensor))));
+        rows.extend(node.sensors.is_empty().then(|| row(Some(node), None)));
+    }
+    if rows.is_empty() { vec![row(None, None)] } else { rows }
+}
+
+fn cluster_json(cluster: &ClusterStatus) -> Value {
+    let sensor_json = |sensor: &SensorStatus| {
+        json!({
+            "name": sensor.name,
+            "state": state_name(&sensor.state),
+            "error": if let SensorState::Failed(cause) = &sensor.state { Some(cause) } else { None },
+            "simulated": sensor.simulated,
+            "read": sensor.read,
+            "rejected": sensor.rejected.count,
+            "latest": sensor.latest.map(|time| time.to_string()),
+        })
+    };
+    let node_json = |node: &NodeStatus| {
+        let sensors: Vec<_> = node.sensors.iter().map(sensor_json).collect();
+        json!({ "name": node.name, "host": node.host, "area": node.area, "up": node.up, "sensors": sensors })
+    };
+    let nodes =
+        cluster.nodes.as_ref().ok().map(|nodes| Vec::from_iter(nodes.iter().map(node_json)));
+    json!({ "name": cluster.name, "up": cluster.up, "offers": cluster.offers, "nodes": nodes })
+}
+
+fn model_row(name: &str, model: Option<&ModelStatus>) -> Value {
+    let rounded = |share: Option<f64>| share.map(|share| (share * 1e4).round() / 1e4);
+    json!({
+        "model": name,
+        "learners": model.map(|model| model.learners),
+        "synced_learners": model.map(|model| model.synced_learners),
+        "predictions": model.map(|model| model.scores.rows),
+        "accuracy": model.and_then(|model| rounded(model.scores.accuracy())),
+        "no_change_accuracy": model.and_then(|model| rounded(model.scores.naive_accuracy())),
+        "uploads": model.map(|model| model.uploads),
+        "pushes": model.map(|model| model.pushes),
+    })
+}
+
+fn state_name(state: &SensorState) -> &'static str {
+    match state {
+        SensorState::Loading => "loading",
+        SensorState::Ready => "ready",
+        SensorState::Failed(_) => "failed",
+    }
+}
+
+fn up_or_down(up: bool) -> &'static str {
+    if up { "up" } else { "down" }
+}

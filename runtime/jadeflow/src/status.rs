@@ -1,0 +1,55 @@
+//! A fleet's state, gathered from each tier in turn, since none knows it all.
+
+use std::collections::BTreeMap;
+
+use futures_util::future::{join, join_all};
+use jadeflow_fleet::{DescribeModel, ListClusters, ListNodes, ParameterServer, Role};
+
+use crate::{Client, Error, ModelStatus, NodeStatus, Offer, client::ask};
+
+/// A fleet's state.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Status {
+    /// The clusters on the Master's roster, by name.
+    pub clusters: Vec<ClusterStatus>,
+    /// The topology's models, each with its state or why its server did not tell.
+    pub models: BTreeMap<String, Result<ModelStatus, Error>>,
+}
+
+/// A cluster's state.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct ClusterStatus {
+    /// Its name.
+    pub name: String,
+    /// Whether the Master has heard from it lately.
+    pub up: bool,
+    /// All that the Master knows of it.
+    pub offers: Vec<Offer>,
+    /// Its nodes, or why its Jadelet did not tell.
+    pub nodes: Result<Vec<NodeStatus>, Error>,
+}
+
+impl Status {
+    pub(crate) async fn gather(client: &Client) -> Result<Self, Error> {
+        let clusters =
+            ask(&client.master, ListClusters).await?.into_iter().map(|cluster| async move {
+                let jadeflow_fleet::ClusterStatus { name, up, offers } = cluster;
+                let nodes = async { ask(&client.jadelet(&name)?, ListNodes).await }.await;
+                ClusterStatus { name, up, offers, nodes }
+            });
+        let models = client.topology.models.iter().map(|(name, model)| {
+            let (server, name) =
+                (ParameterServer::at(&client.system, &model.server, name), name.clone());
+            async move { (name, ask(&server, DescribeModel).await) }
+        });
+        let (clusters, models) = join(join_all(clusters), join_all(models)).await;
+        Ok(Self { clusters, models: models.into_iter().collect() })
+    }
+
+    /// Every node that a Jadelet told of.
+    pub fn nodes(&self) -> impl Iterator<Item = &NodeStatus> {
+        self.clusters.iter().flat_map(|cluster| cluster.nodes.iter().flatten())
+    }
+}
