@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{self, Seek},
+    io::{self, Seek, Write},
     path::{Path, PathBuf},
 };
 
@@ -109,11 +109,22 @@ impl Target {
             }
             Self::Stream(path) => {
                 draft.rewind()?;
-                io::copy(draft.as_file_mut(), &mut File::options().append(true).open(path)?)?;
-                Ok(())
+                let mut stream = open_stream(path)?;
+                io::copy(draft.as_file_mut(), &mut stream)?;
+                stream.flush()
             }
         }
     }
+}
+
+/// A redirected standard stream, if opened again, has an offset of its own. Whatever is printed
+/// next would then overwrite the rows.
+fn open_stream(path: &Path) -> io::Result<Box<dyn Write>> {
+    Ok(match path.to_str() {
+        Some("/dev/fd/1" | "/proc/self/fd/1") => Box::new(io::stdout()),
+        Some("/dev/fd/2" | "/proc/self/fd/2") => Box::new(io::stderr()),
+        _ => Box::new(File::options().append(true).open(path)?),
+    })
 }
 
 fn folder_of(path: &Path) -> &Path {

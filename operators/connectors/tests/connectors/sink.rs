@@ -75,3 +75,26 @@ fn a_descriptor_is_written_to_and_not_replaced() {
     copy(folder.path(), &format!("/dev/fd/{}", redirected.as_raw_fd())).unwrap();
     assert_eq!(fs::read_to_string(log).unwrap(), format!("before\n{ROWS}"));
 }
+
+#[cfg(unix)]
+#[test]
+fn later_output_does_not_overwrite_redirected_rows() {
+    use std::{env, process::Command};
+
+    // Only a process of its own can have its standard streams redirected.
+    const STREAM: &str = "JADEFLOW_TEST_STREAM";
+    let folder = folder_with(ROWS);
+    if let Ok(stream) = env::var(STREAM) {
+        copy(folder.path(), &stream).unwrap();
+        return println!("after");
+    }
+    for stream in ["/dev/stdout", "/dev/stderr"] {
+        let log = folder.path().join("log");
+        let redirected = fs::File::create(&log).unwrap();
+        let mut child = Command::new(env::current_exe().unwrap());
+        child.args(["later_output_does_not_overwrite", "--nocapture"]).env(STREAM, stream);
+        child.stdout(redirected.try_clone().unwrap()).stderr(redirected);
+        assert!(child.status().unwrap().success());
+        assert_mentions(fs::read_to_string(log).unwrap(), &[&format!("{ROWS}after\n")]);
+    }
+}
