@@ -19,7 +19,10 @@ pub enum Flaw {
     NotTime,
     #[error("does not have the column's order of day and month; check `date_order`")]
     OtherDateOrder,
-    #[error("is a number, not a time; if it counts from 1970, set epoch = \"s\" or \"ms\"")]
+    #[error(
+        "is a number, not a time; if it counts from 1970, set epoch = \"s\" or \"ms\"; \
+         if it is a spreadsheet's day number, format the column as dates and save it again"
+    )]
     NoEpochUnit,
     #[error("is outside the years 1678 to 2261")]
     OutOfRange,

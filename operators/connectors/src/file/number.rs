@@ -70,8 +70,7 @@ impl Decimal {
 
     fn read_grouped(self, cell: &[u8]) -> Option<f64> {
         let text = str::from_utf8(cell).ok()?.trim();
-        let unsigned = text.strip_prefix(['-', '−', '+']).unwrap_or(text);
-        let sign = if text.starts_with(['-', '−']) { -1.0 } else { 1.0 };
+        let (sign, unsigned) = split_sign(text);
         let (whole, fraction) =
             unsigned.split_once(char::from(self.mark())).unwrap_or((unsigned, ""));
 
@@ -93,6 +92,15 @@ impl Decimal {
         matches!(plain[0], b'0'..=b'9' | b'.').then_some(())?;
         Some(sign * fast_float2::parse::<f64, _>(&plain[..length]).ok()?)
     }
+}
+
+/// Billing systems write a negative number as `1.5-` or `(1.5)`.
+fn split_sign(text: &str) -> (f64, &str) {
+    const MINUS: [char; 2] = ['-', '−'];
+    let negated = (text.strip_prefix(MINUS))
+        .or_else(|| text.strip_suffix(MINUS))
+        .or_else(|| text.strip_prefix('(')?.strip_suffix(')'));
+    negated.map_or((1.0, text.strip_prefix('+').unwrap_or(text)), |unsigned| (-1.0, unsigned))
 }
 
 /// Reads the usual reading: a few digits, perhaps with a minus and a decimal mark.

@@ -83,8 +83,12 @@ impl Scanner<'_> {
         Some(*first)
     }
 
+    /// Also skips no-break spaces, which browsers and phones put before AM and PM.
     #[inline]
     pub fn skip_spaces(&mut self) {
         self.0 = self.0.trim_ascii_start();
+        while let [0xc2, 0xa0, rest @ ..] | [0xe2, 0x80, 0xaf, rest @ ..] = self.0 {
+            self.0 = rest.trim_ascii_start();
+        }
     }
 }

@@ -219,6 +219,7 @@ impl Table {
         let names = &self.layout.names;
         let listing = names[..names.len().min(LISTED)].join(", ");
         let more = if names.len() > LISTED { " and more" } else { "" };
-        format!("say which column of {} holds {what}; it has: {listing}{more}", self.file.name)
+        let has = if self.layout.usual_width == 0 { "has no rows, only a header" } else { "has" };
+        format!("say which column of {} holds {what}; it {has}: {listing}{more}", self.file.name)
     }
 }

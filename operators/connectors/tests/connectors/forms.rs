@@ -81,6 +81,8 @@ fn stamps_of_every_form_give_one_instant() {
         "202401131430",
         "13.01.2024 14:30",
         "1/13/24 2:30 PM",
+        "1/13/2024, 2:30:00\u{202f}PM",
+        "13.01.2024\u{a0}14:30",
         "13-Jan-2024 14:30",
         "January 13, 2024 2:30:00 pm",
         "1705156200",
@@ -98,11 +100,20 @@ fn stamps_of_every_form_give_one_instant() {
 }
 
 #[test]
+fn negatives_of_every_form_keep_their_sign() {
+    for number in ["-1234.5", "−1234.5", "1234.5-", "1.234,5-", "(1234.5)", "(1,234.50)"] {
+        let file = format!("t;v\n2024-01-13;{number}\n");
+        assert_eq!(readings(file, json!({})), ["2024-01-13T00:00:00Z -1234.5"], "{number}");
+    }
+}
+
+#[test]
 fn doubtful_stamps_are_not_guessed() {
     for (stamp, fix) in [
         ("01/02/2024", "date_order"),
         ("24/01/15", "date_order"),
         ("45292.5", "epoch"),
+        ("45292", "spreadsheet's day number"),
         ("2024011314", "epoch"),
         ("2024-01-13 00:00-01:00", "not a time"),
         ("2024-02-30", "not a time"),
@@ -137,6 +148,9 @@ fn a_bad_row_costs_only_itself() {
         ("2024-01-02,a,oops", "\"oops\" in column \"v\" is not a number"),
         ("2024-01-02,a,inf", "is not a number"),
         ("2024-01-02,a,1.2.3", "is not a number"),
+        ("2024-01-02,a,(-2)", "is not a number"),
+        ("2024-01-02,a,-2-", "is not a number"),
+        ("2024-01-02,a,(2", "is not a number"),
         ("soon,a,2", "is not a time"),
         (",a,2", "is not a time"),
         ("2024-01-02,,2", "no series"),
@@ -205,5 +219,6 @@ fn unreadable_files_are_refused_with_the_cause() {
     assert_mentions(nothing_readable, &["no row can be read", "in.csv:2", "yesterday"]);
     assert_mentions(refusal(&format!("t,v\n{}", "x".repeat(2 << 20))), &["in.csv:2", "1 MiB"]);
     assert_mentions(refusal(&format!("t,v{}\n", ",x".repeat(5000))), &["4096 columns"]);
+    assert_mentions(read("t,v\n", json!({})).unwrap_err(), &["no rows, only a header"]);
     assert_eq!(readings("t,v\n", json!({ "time": "t" })), [""; 0]);
 }
