@@ -1,0 +1,10 @@
+//! The whole system, as users run it: the binary, in as many processes as a topology has hosts.
+#![allow(clippy::unwrap_used)]
+
+mod bad_input;
+mod commands;
+mod embedding;
+mod failures;
+mod grid;
+mod privacy;
+mod support;
