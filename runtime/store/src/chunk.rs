@@ -113,6 +113,23 @@ impl Chunks<'_> {
     }
 }
 
+/// The time of a sensor's first sealed reading at or after `from`, in any series.
+pub(crate) fn first_sealed(
+    db: &Connection,
+    sensor: i64,
+    from: Timestamp,
+) -> Result<Option<Timestamp>, Error> {
+    let later = "SELECT min(first) FROM chunks WHERE sensor = ? AND first >= ?";
+    let first: Option<i64> = db.query_row(later, (sensor, from.0), |row| row.get(0))?;
+    let mut candidates = Vec::from_iter(first.map(Timestamp));
+    let spanning = r#"SELECT first, times, "values" FROM chunks
+                      WHERE sensor = ?1 AND first < ?2 AND last >= ?2"#;
+    for chunk in db.prepare(spanning)?.query_and_then((sensor, from.0), decode)? {
+        candidates.extend(chunk?.iter().map(|point| point.0).find(|time| *time >= from));
+    }
+    Ok(candidates.into_iter().min())
+}
+
 fn decode(row: &Row<'_>) -> Result<Vec<Point>, Error> {
     let blob = |column| row.get_ref(column)?.as_blob().map_err(Error::damaged);
     let times = simple_decompress::<i64>(blob(1)?).map_err(Error::damaged)?;

@@ -7,7 +7,7 @@ use std::{
 };
 
 use jadeflow_flow::codec;
-use rusqlite::{Connection, OptionalExtension, Row, Transaction};
+use rusqlite::{Connection, OptionalExtension, Row, Transaction, config::DbConfig};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::Error;
@@ -103,6 +103,8 @@ impl Store {
             other => other?,
         }
         let mut writer = Connection::open(path)?;
+        // Closing would otherwise move a leftover write-ahead log into a file that we refuse.
+        writer.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         let pragma = |name| writer.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
         let is_new = match (pragma("application_id")?, pragma("user_version")?) {
             (APPLICATION_ID, FORMAT) => false,
@@ -114,6 +116,7 @@ impl Store {
             (0, 0) if !has_tables(&writer)? => true,
             _ => return Err("it is another program's database".into()),
         };
+        writer.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
         writer.pragma_update(None, "journal_mode", "WAL")?;
         writer.pragma_update(None, "synchronous", "FULL")?;
         if is_new {

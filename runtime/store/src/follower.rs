@@ -5,6 +5,7 @@ use rusqlite::OptionalExtension;
 
 use crate::{
     Error, Sensor,
+    chunk::first_sealed,
     database::lock,
     sensor::{BatchBuilder, log_entry},
 };
@@ -25,6 +26,8 @@ struct Replay {
     /// The newest sealed reading when the replay began.
     last: Timestamp,
     page: Length,
+    /// Whether to look for the next reading first. Paging through a gap of years would take too long.
+    is_in_gap: bool,
 }
 
 impl Follower {
@@ -51,8 +54,12 @@ impl Follower {
             _ => 0,
         };
         let replay = last.filter(|_| cursor < trimmed);
-        let replay =
-            replay.map(|last| Replay { from: Timestamp::MIN, last: Timestamp(last), page });
+        let replay = replay.map(|last| Replay {
+            from: Timestamp::MIN,
+            last: Timestamp(last),
+            page,
+            is_in_gap: true,
+        });
         let cursor = if replay.is_some() { sealed } else { cursor };
         cursors.insert(name.to_owned(), cursor);
         Ok(Self { sensor: sensor.clone(), name: name.to_owned(), cursor, replay })
@@ -85,14 +92,15 @@ impl Follower {
 
     fn replay_page(&mut self) -> Result<Option<Batch>, Error> {
         let Some(replay) = &mut self.replay else { return Ok(None) };
-        let select = "SELECT min(first) FROM chunks WHERE sensor = ? AND last >= ?";
-        let first: Option<i64> = self.sensor.0.store.read(|db| {
-            Ok::<_, Error>(
-                db.query_row(select, (self.sensor.0.id, replay.from.0), |row| row.get(0))?,
-            )
-        })?;
-        let start = first.map(|first| replay.from.max(Timestamp(first)));
-        let Some(start) = start.filter(|start| *start <= replay.last) else { return Ok(None) };
+        if replay.is_in_gap {
+            let shared = &self.sensor.0;
+            let next = shared.store.read(|db| first_sealed(db, shared.id, replay.from))?;
+            replay.from = next.unwrap_or(Timestamp::MAX);
+        }
+        let start = replay.from;
+        if start > replay.last {
+            return Ok(None);
+        }
         let end = start.shifted(replay.page.nanos().max(1)).min(replay.last.shifted(1));
 
         let mut page = BatchBuilder::default();
@@ -104,8 +112,8 @@ impl Follower {
             }
             Ok(())
         })?;
-        replay.from = end;
         let page = page.take();
+        (replay.from, replay.is_in_gap) = (end, page.is_empty());
         let mut rows: Vec<u32> = (0..page.len() as u32).collect();
         let times = reading::columns(&page).1;
         rows.sort_by_key(|row| times[*row as usize]);
