@@ -65,11 +65,13 @@ impl Slot {
     pub fn learn(&mut self, features: &[f64], class: usize) -> Result<(), Refused> {
         self.check(features)?;
         let class = self.classes.get_mut(class).ok_or(Refused::Shape)?;
+        let old_share = class.weight / (class.weight + 1.0);
         class.weight += 1.0;
         for (moments, x) in class.features.iter_mut().zip(features) {
             let deviation = x - moments.mean;
             moments.mean += deviation / class.weight;
-            moments.squares += deviation * (x - moments.mean);
+            // The usual `deviation * (x - mean)` can round below zero once old rows have faded.
+            moments.squares += deviation * deviation * old_share;
         }
         Ok(())
     }
