@@ -64,6 +64,12 @@ impl Document {
         let mut problems: Vec<_> = errors.iter().map(problem).collect();
         problems.sort_by_key(|problem| problem.line);
         problems.dedup_by_key(|problem| problem.line);
+        let lines: Vec<_> = text.lines().collect();
+        for Problem { line, message, .. } in &mut problems {
+            if let Some(fix) = line.and_then(|line| syntax_fix(lines.get(line - 1)?, message)) {
+                *message = format!("{message}; {fix}");
+            }
+        }
         Err(Problems(problems))
     }
 
@@ -120,6 +126,22 @@ impl Document {
                 expanded.unwrap_or_else(|()| text.to_string()).into()
             }
         }
+    }
+}
+
+/// The likely fix for slips that the parser's `message` does not explain.
+fn syntax_fix(line: &str, message: &str) -> Option<&'static str> {
+    let code = line.split('#').next()?;
+    if code.contains(['“', '”', '‘', '’']) {
+        Some("replace the curly quotes with straight ones")
+    } else if code.contains('\u{a0}') {
+        Some("replace the no-break space with a plain one")
+    } else if code.contains('\\') && code.contains('"') {
+        Some("text with backslashes goes in single quotes")
+    } else if message.starts_with("invalid") && !code.contains(['"', '\'']) {
+        Some("text goes in quotes")
+    } else {
+        None
     }
 }
 
