@@ -90,7 +90,10 @@ impl Job {
         let source = match (&plan.sources[..], &plan.sinks[..]) {
             ([source], []) if source.operator == Selection::OPERATOR => source,
             _ => {
-                return Err(Error::at(&[], "a job has one source, of type \"sensor\", and no sink"));
+                return Err(Error::at(
+                    &[],
+                    "a job has one source, of type \"sensor\", and no sink",
+                ));
             }
         };
         let mut mistakes = Mistakes::default();

@@ -47,7 +47,11 @@ impl<'a> Settings<'a> {
     /// A setting that may be left out.
     pub fn optional<T: DeserializeOwned>(&mut self, key: &'static str) -> Option<T> {
         let value = self.ask(key)?;
-        self.check(key, T::deserialize(value))
+        // For a bare number such as `size = 15`, what is said of its text is the better advice.
+        let as_text = || T::deserialize(Value::String(value.as_number()?.to_string())).err();
+        let wants_text = |cause: &serde_json::Error| cause.to_string().ends_with("a string");
+        let advice = |cause| if wants_text(&cause) { as_text().unwrap_or(cause) } else { cause };
+        self.check(key, T::deserialize(value).map_err(advice))
     }
 
     /// A setting that is one text or a list of them.

@@ -1,0 +1,6 @@
+//! The engine, through its public interface.
+#![allow(clippy::unwrap_used)]
+
+mod expressions;
+mod support;
+mod windows;
