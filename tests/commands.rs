@@ -69,3 +69,14 @@ fn a_graph_file_runs_and_reports() {
          b,2024-01-01T00:15:00Z,2024-01-01T00:30:00Z,1,8,8,8,8\n"
     );
 }
+
+#[test]
+fn times_with_no_offset_are_on_the_nodes_clock() {
+    let mut site = Site::with_two_nodes("");
+    let in_paris = site.read("topology.toml").replace("area =", "tz = 'Europe/Paris'\narea =");
+    site.write("topology.toml", &in_paris);
+    site.write("school.csv", "ts,kw\n2024-01-01 12:00,7\n");
+    site.spawn("all", "up");
+    let rows = site.whole_answer("power --area north/hill --every 1h --agg sum");
+    assert_eq!(rows[0]["start"], "2024-01-01T11:00:00Z");
+}

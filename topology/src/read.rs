@@ -8,7 +8,7 @@ use std::{
 };
 
 use jadeflow_connectors::SensorSource;
-use jadeflow_flow::{Mistake, Mistakes, OpenSource, Settings, unknown};
+use jadeflow_flow::{Mistake, Mistakes, OpenSource, Settings, Zone, unknown};
 use jadeflow_learn::Recipe;
 
 use crate::{
@@ -142,14 +142,16 @@ impl Reader {
             );
         }
         let (area, zone) = (settings.required("area"), settings.optional("tz").unwrap_or_default());
-        let sensors =
-            named(settings, "sensors", |sensor, settings| self.sensor(name, sensor, settings));
+        let sensors = named(settings, "sensors", |sensor, settings| {
+            self.sensor(name, &zone, sensor, settings)
+        });
         Some(NodeConfig { host: host?, cluster: cluster?, area: area?, zone, sensors })
     }
 
     fn sensor(
         &mut self,
         node: &str,
+        zone: &Zone,
         name: &str,
         settings: &mut Settings<'_>,
     ) -> Option<SensorConfig> {
@@ -159,7 +161,8 @@ impl Reader {
             kind: settings.optional("kind").unwrap_or_default(),
             unit: settings.optional("unit"),
             share_keys: settings.optional("share_keys").unwrap_or_default(),
-            source: settings.table("source", |settings| SensorSource::read(settings, &self.folder)),
+            source: settings
+                .table("source", |settings| SensorSource::read(settings, &self.folder, zone)),
         };
         self.sources.extend(sensor.source.clone().map(|s| (node.to_owned(), name.to_owned(), s)));
         Some(sensor)

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use jadeflow_flow::{Error, Length, OpenSource, Settings, Source, unknown};
+use jadeflow_flow::{Error, Length, OpenSource, Settings, Source, Zone, unknown};
 
 use crate::{file::SensorFile, simulator::Simulator};
 
@@ -17,10 +17,12 @@ enum Origin {
 }
 
 impl SensorSource {
-    /// Checks a `source` table, `type` included, with no I/O. Relative paths start at `folder`.
-    pub fn read(settings: &mut Settings<'_>, folder: &Path) -> Option<Self> {
+    /// Checks a `source` table, `type` included, with no I/O.
+    ///
+    /// Relative paths start at `folder`, and `zone` is the site's clock.
+    pub fn read(settings: &mut Settings<'_>, folder: &Path, zone: &Zone) -> Option<Self> {
         let origin = match settings.required::<String>("type").as_deref() {
-            Some("file") => Origin::File(Box::new(SensorFile::read(settings, folder)?)),
+            Some("file") => Origin::File(Box::new(SensorFile::read(settings, folder, zone)?)),
             Some("simulator") => Origin::Simulator(Simulator::read(settings)?),
             other => {
                 if let Some(name) = other {

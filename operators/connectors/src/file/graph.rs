@@ -2,7 +2,7 @@
 
 use std::{hash::Hash, path::Path};
 
-use jadeflow_flow::{Batch, Error, Mistakes, OpenSource, Rejects, Schema, Settings, Source};
+use jadeflow_flow::{Batch, Error, Mistakes, OpenSource, Rejects, Schema, Settings, Source, Zone};
 
 use super::{
     options::Options,
@@ -17,7 +17,7 @@ pub struct GraphFile(Options);
 impl GraphFile {
     pub fn read(settings: &mut Settings<'_>, folder: &Path) -> Option<Self> {
         let keys = settings.list("key").unwrap_or_default();
-        let mut options = Options::read(settings, folder, keys)?;
+        let mut options = Options::read(settings, folder, keys, &Zone::UTC)?;
         // However a sink spells this file, the engine must see that it would overwrite it.
         options.path = options.path.canonicalize().unwrap_or(options.path);
         Some(Self(options))

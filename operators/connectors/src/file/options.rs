@@ -33,7 +33,12 @@ pub struct Options {
 
 impl Options {
     /// Reads all shared keys. `key` is the caller's, since only graphs allow several.
-    pub fn read(settings: &mut Settings<'_>, folder: &Path, keys: Vec<String>) -> Option<Self> {
+    pub fn read(
+        settings: &mut Settings<'_>,
+        folder: &Path,
+        keys: Vec<String>,
+        usual_zone: &Zone,
+    ) -> Option<Self> {
         let name: Option<String> = settings.required("path");
         let time = settings.list("time");
         if time.as_ref().is_some_and(|names| !matches!(names.len(), 1 | 2)) {
@@ -49,7 +54,7 @@ impl Options {
             time: time.unwrap_or_default(),
             keys,
             requires_keys: false,
-            zone: settings.optional("tz").unwrap_or_default(),
+            zone: settings.optional("tz").unwrap_or_else(|| usual_zone.clone()),
             stamp_delay: Length::default(),
             encoding,
             decimal: settings.optional("decimal"),

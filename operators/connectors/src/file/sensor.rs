@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use jadeflow_flow::{Error, Expression, Length, Mistakes, OpenSource, Settings, Source, Type};
+use jadeflow_flow::{
+    Error, Expression, Length, Mistakes, OpenSource, Settings, Source, Type, Zone,
+};
 use serde::Deserialize;
 
 use super::{
@@ -30,7 +32,7 @@ enum Marks {
 }
 
 impl SensorFile {
-    pub fn read(settings: &mut Settings<'_>, folder: &Path) -> Option<Self> {
+    pub fn read(settings: &mut Settings<'_>, folder: &Path, zone: &Zone) -> Option<Self> {
         let (value, condition) = (settings.optional("value"), settings.optional("where"));
         let interval = settings.optional("interval").map(Length::positive);
         let interval = interval.and_then(|interval| settings.check("interval", interval));
@@ -42,7 +44,7 @@ impl SensorFile {
         let options = Options {
             requires_keys: true,
             stamp_delay: interval.filter(|_| marks_end).unwrap_or_default(),
-            ..Options::read(settings, folder, keys)?
+            ..Options::read(settings, folder, keys, zone)?
         };
         Some(Self { options, value, condition, interval })
     }

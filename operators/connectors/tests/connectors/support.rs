@@ -23,7 +23,7 @@ pub fn file_settings(mut more: Value) -> Value {
 
 pub fn sensor(folder: &Path, settings: &Value) -> Result<SensorSource, Mistakes> {
     let mut mistakes = Mistakes::default();
-    let read = |settings: &mut Settings<'_>| SensorSource::read(settings, folder);
+    let read = |settings: &mut Settings<'_>| SensorSource::read(settings, folder, &Zone::UTC);
     let source = Settings::read(settings, &[""; 0], &mut mistakes, read);
     mistakes.or_ok(source)
 }
