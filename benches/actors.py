@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from harness import ROOT, WORK, Result, alternate, apt_install, cargo_build
+from harness import ROOT, WORK, Result, alternate, cargo_build, conda_install
 
 TARGET_RATIO = 3
 TIME_LIMIT_SECONDS = 300
@@ -24,7 +24,8 @@ Command = list[str | Path]
 
 def run() -> Iterator[Result]:
     binary = cargo_build("jadeflow-benches", "actors")
-    apt_install("erl", "erlang-base", "erlang-ssl")
+    # Debian's Erlang is four releases older, and much slower.
+    conda_install("erlang")
     shutil.rmtree(SCRATCH, ignore_errors=True)
     subprocess.run([binary, "certs", CERTIFICATES], check=True)
     source = ROOT / "benches/peers/erlang/tell.erl"

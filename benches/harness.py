@@ -1,6 +1,6 @@
 """What every benchmark suite needs: builds, peers, and fair timing."""
 
-import shutil
+import os
 import statistics
 import subprocess
 import sys
@@ -36,11 +36,14 @@ def cargo_build(package: str, binary: str) -> Path:
     return ROOT / "target" / "release" / binary
 
 
-def apt_install(command: str, *packages: str) -> None:
-    """Installs Debian packages, unless `command` is already there."""
-    if shutil.which(command) is None:
-        prepare("apt-get", "update")
-        prepare("apt-get", "install", "--yes", "--no-install-recommends", *packages)
+def conda_install(package: str) -> None:
+    """Puts conda-forge's build of `package` first on the path. Needs micromamba."""
+    prefix = WORK / package
+    if not prefix.exists():
+        prepare(
+            "micromamba", "create", "-yq", "-p", prefix, "-c", "conda-forge", package
+        )
+    os.environ["PATH"] = f"{prefix / 'bin'}{os.pathsep}{os.environ['PATH']}"
 
 
 def python_with(*packages: str) -> Path:
