@@ -64,3 +64,7 @@ pub use status::{ClusterStatus, Status};
 pub fn registry() -> Registry {
     jadeflow_connectors::register(Registry::default())
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;
