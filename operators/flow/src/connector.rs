@@ -26,6 +26,15 @@ pub trait Source: Send {
     /// that skips the others narrows its schema to match.
     fn select(&mut self, _columns: &[usize]) {}
 
+    /// Says, before the first poll, how many threads it may keep busy. Its rows, and their order,
+    /// must not depend on that. Until told, it uses only the thread that polls it.
+    fn use_threads(&mut self, _threads: usize) {}
+
+    /// The share of its input that has been polled, if it knows.
+    fn progress(&self) -> Option<f64> {
+        None
+    }
+
     /// The rows that are ready now. Rows that cannot be read go to `rejects`.
     fn poll(&mut self, rejects: &mut Rejects) -> Result<Polled, Error>;
 
@@ -59,6 +68,8 @@ pub struct Reject {
     pub place: String,
     /// What is wrong with it.
     pub reason: String,
+    /// The row as it was written.
+    pub text: String,
 }
 
 /// How many rows could not be read, and the first few of them.
@@ -68,15 +79,17 @@ pub struct Rejects {
     pub count: u64,
     /// The earliest ones.
     pub first: Vec<Reject>,
+    /// Whether `first` takes every row, because a side stream wants them.
+    pub keeps_all: bool,
 }
 
 impl Rejects {
     const KEPT: usize = 5;
 
-    /// Counts a row. `describe` is called only if the row is among the first few.
+    /// Counts a row. `describe` is called only if the row is kept.
     pub fn add(&mut self, describe: impl FnOnce() -> Reject) {
         self.count += 1;
-        if self.first.len() < Self::KEPT {
+        if self.keeps_all || self.first.len() < Self::KEPT {
             self.first.push(describe());
         }
     }

@@ -91,6 +91,7 @@ impl<'a> Run<'a> {
             let needs = needs.and(schema.time);
             let columns = (0..schema.fields.len()).filter(|column| needs.includes(*column));
             input.source.select(&columns.collect::<Vec<_>>());
+            input.source.use_threads(std::thread::available_parallelism().map_or(1, usize::from));
         }
         let schemas: Vec<_> = inputs.iter().map(Input::schema).collect();
         let dataflow = Dataflow::new(plan, &schemas, registry)?;

@@ -55,7 +55,7 @@ impl Reader {
         let BlockParser { table, condition, first_reject, .. } = &self.parser;
         match (first_reject, condition) {
             _ if self.has_yielded => Ok(None),
-            (Some(Reject { place, reason }), _) => {
+            (Some(Reject { place, reason, .. }), _) => {
                 Err(Error::Input(format!("no row can be read; {place}: {reason}")))
             }
             (None, Some(_)) => {
@@ -236,7 +236,7 @@ fn describe(table: &Table, row: Row<'_>, verdict: Verdict) -> Reject {
             format!("expected {expected} cells, as in the header, but found {found}")
         }
     };
-    Reject { place: format!("{}:{}", table.file.name, row.line), reason }
+    Reject { place: format!("{}:{}", table.file.name, row.line), reason, text: String::new() }
 }
 
 /// A cell for a message: short, and with no control characters.
