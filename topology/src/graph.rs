@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use jadeflow_flow::{Mistakes, Plan, Registry, Run, Settings, Step};
+use jadeflow_flow::{Mistakes, Plan, Settings, Step};
 
 use crate::{Problems, document::Document};
 
@@ -17,21 +17,16 @@ pub struct GraphFile {
 }
 
 impl GraphFile {
-    /// Reads a graph file. Its steps are checked by [`Self::prepare`].
+    /// Reads a graph file. Whoever builds its plan passes the outcome to [`Self::judge`].
     pub fn load(file: impl AsRef<Path>) -> Result<Self, Problems> {
         let document = Document::load(file.as_ref())?;
         let mut mistakes = document.unset.clone();
         let plan = Settings::read(&document.root, &[""; 0], &mut mistakes, |settings| {
-            for section in ["sources", "sinks"] {
-                if settings.names(section).is_empty() {
-                    settings.refuse_table(format!("a graph needs a [{section}.NAME] table"));
-                }
-            }
             let [sources, steps, sinks] = SECTIONS.map(|section| {
                 settings
                     .tables(section, |id, settings| read_step(id, section != "sources", settings))
             });
-            Some(Plan { sources, steps, sinks })
+            Some(Plan { sources, steps, sinks, ..Plan::default() })
         });
         Ok(Self { document, plan: plan.unwrap_or_default(), mistakes })
     }
@@ -41,22 +36,27 @@ impl GraphFile {
         SECTIONS.iter().any(|section| self.document.root.get(section).is_some())
     }
 
-    /// Checks the whole graph against its input files, and readies it to run.
-    pub fn prepare<'a>(&'a self, registry: &'a Registry) -> Result<Run<'a>, Problems> {
+    /// The plan, as far as it could be read.
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    /// The folder at which its relative paths start.
+    pub fn folder(&self) -> &Path {
+        self.document.folder()
+    }
+
+    /// Adds the mistakes met in reading the file to those of a check of its plan, and gives all
+    /// their lines.
+    pub fn judge<T>(&self, checked: Result<T, Mistakes>) -> Result<T, Problems> {
         let mut mistakes = self.mistakes.clone();
-        let run = Run::prepare(&self.plan, registry, self.document.folder());
         // A step with no type has been reported already.
         let is_news = |path: &[String]| {
             !self.mistakes.0.iter().any(|m| path.starts_with(&m.path) && !m.path.is_empty())
         };
-        let run = run
+        let checked = checked
             .map_err(|found| mistakes.0.extend(found.0.into_iter().filter(|m| is_news(&m.path))));
-        mistakes.or_ok(run.ok()).map_err(|mistakes| self.place(mistakes))
-    }
-
-    /// Gives mistakes in this graph's plan their lines.
-    pub fn place(&self, mistakes: Mistakes) -> Problems {
-        self.document.place(mistakes.0)
+        mistakes.or_ok(checked.ok()).map_err(|mistakes| self.document.place(mistakes.0))
     }
 }
 

@@ -4,6 +4,7 @@
 
 mod document;
 mod graph;
+pub mod mermaid;
 mod problems;
 mod read;
 mod topology;

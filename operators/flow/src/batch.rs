@@ -1,6 +1,6 @@
 //! Rows, stored by column.
 
-use std::sync::Arc;
+use std::{fmt, ops::Range, sync::Arc};
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
@@ -42,6 +42,25 @@ impl Batch {
     /// The given rows, in the given order.
     pub fn take(&self, rows: &[u32]) -> Self {
         Self { columns: self.columns.iter().map(|column| column.take(rows)).collect() }
+    }
+
+    /// A run of rows.
+    pub fn slice(self, rows: Range<usize>) -> Self {
+        if rows.len() == self.len() {
+            return self;
+        }
+        let slice = |column: &Column| match column {
+            Column::Number(values) => values[rows.clone()].to_vec().into(),
+            Column::Boolean(values) => values[rows.clone()].to_vec().into(),
+            Column::Time(values) => values[rows.clone()].to_vec().into(),
+            Column::Text(values) => values.with_ids(values.ids()[rows.clone()].to_vec()).into(),
+        };
+        Self { columns: self.columns.iter().map(slice).collect() }
+    }
+
+    /// The given columns, in the given order.
+    pub fn select(&self, columns: &[usize]) -> Vec<Column> {
+        columns.iter().map(|column| self.columns[*column].clone()).collect()
     }
 
     /// The rows for which `keep` yields true.
@@ -215,5 +234,17 @@ impl<'a> Value<'a> {
     /// The text, if this is some.
     pub fn text(self) -> Option<&'a str> {
         if let Self::Text(text) = self { Some(text) } else { None }
+    }
+}
+
+impl fmt::Display for Value<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Null => Ok(()),
+            Self::Number(number) => number.fmt(f),
+            Self::Boolean(truth) => truth.fmt(f),
+            Self::Time(time) => time.fmt(f),
+            Self::Text(text) => text.fmt(f),
+        }
     }
 }

@@ -15,9 +15,15 @@ pub trait OpenSource: Send + Sync {
     fn file(&self) -> Option<&Path> {
         None
     }
+
+    /// Whether it ends, and gives the same rows each time it is opened. Those may then come in any
+    /// order. Other sources are live, and obey their `lateness`.
+    fn is_replayable(&self) -> bool {
+        self.file().is_some()
+    }
 }
 
-/// A stream of batches. Its methods may block, so it runs on a thread of its own.
+/// A stream of batches. A poll may block, though a live source's should return within 100 ms.
 pub trait Source: Send {
     /// The columns of the batches to come.
     fn schema(&self) -> &Schema;
@@ -39,11 +45,15 @@ pub trait Source: Send {
     fn poll(&mut self, rejects: &mut Rejects) -> Result<Polled, Error>;
 
     /// The place just after the rows polled so far.
-    fn position(&self) -> Position;
+    fn position(&self) -> Position {
+        Position(Vec::new())
+    }
 
     /// Resumes, before the first poll, from a position that an earlier opening reported. If that no
     /// longer applies, as when a file was replaced, stays at the beginning and returns false.
-    fn seek(&mut self, position: &Position) -> Result<bool, Error>;
+    fn seek(&mut self, _position: &Position) -> Result<bool, Error> {
+        Ok(false)
+    }
 }
 
 /// What a poll found.
@@ -86,6 +96,12 @@ pub struct Rejects {
 impl Rejects {
     const KEPT: usize = 5;
 
+    /// Counts the rows that another has.
+    pub fn absorb(&mut self, other: Self) {
+        self.count += other.count - other.first.len() as u64;
+        other.first.into_iter().for_each(|reject| self.add(|| reject));
+    }
+
     /// Counts a row. `describe` is called only if the row is kept.
     pub fn add(&mut self, describe: impl FnOnce() -> Reject) {
         self.count += 1;
@@ -103,6 +119,12 @@ pub trait OpenSink: Send + Sync {
     /// The file that the sink replaces, if it writes one.
     fn file(&self) -> Option<&Path> {
         None
+    }
+
+    /// Whether it leaves no trace when it is dropped unfinished. If not, its rows wait on disk while
+    /// a run may still have to start again.
+    fn takes_back(&self) -> bool {
+        self.file().is_some()
     }
 }
 

@@ -38,6 +38,19 @@ impl Error {
         }
         self
     }
+
+    /// Names the step in which it arose, unless one is named already.
+    pub(crate) fn in_step(self, id: &str) -> Self {
+        let place = |cause: String| match cause.starts_with("step \"") {
+            true => cause,
+            false => format!("step {id:?}: {cause}"),
+        };
+        match self {
+            Self::Input(cause) => Self::Input(place(cause)),
+            Self::Limit(cause) => Self::Limit(place(cause)),
+            other => other,
+        }
+    }
 }
 
 /// One wrong setting.

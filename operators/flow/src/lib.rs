@@ -3,11 +3,12 @@
 //! This crate does no I/O and depends on no other Jadeflow crate. Files and devices reach it through
 //! [`Source`] and [`Sink`].
 //!
-//! A [`Plan`] names its steps. A [`Registry`] builds them into a [`Dataflow`], which a [`Run`] drives
-//! on one machine and a [`Job`] spreads over a fleet.
+//! A [`Plan`] names its steps. A [`Registry`] builds them into a [`Dataflow`], which is driven from
+//! outside on one machine, and which a [`Job`] spreads over a fleet.
 
 mod aggregate;
 mod area;
+mod arena;
 mod batch;
 pub mod codec;
 mod connector;
@@ -20,9 +21,11 @@ mod period;
 mod plan;
 pub mod reading;
 mod registry;
-mod run;
+mod row;
+mod scalar;
 mod schema;
 mod settings;
+mod sorter;
 mod steps;
 mod table;
 mod text;
@@ -32,17 +35,20 @@ pub use aggregate::Aggregate;
 pub use area::Area;
 pub use batch::{BATCH_ROWS, Batch, Column, Value};
 pub use connector::{OpenSink, OpenSource, Polled, Position, Reject, Rejects, Sink, Source};
-pub use dataflow::{Dataflow, Snapshot};
+pub use dataflow::{Dataflow, Deliver, Output, Snapshot};
 pub use error::{Error, Mistake, Mistakes, unknown};
 pub use expression::{Expression, Shift};
 pub use job::{Job, Partial, Selection};
-pub use operator::{Build, BuildOperator, Needs, Operator, Output, Placement};
+pub use operator::{Build, BuildOperator, Needs, Operator, Placement, StateLimit};
 pub use period::Period;
 pub use plan::{Plan, Step};
 pub use registry::Registry;
-pub use run::{Report, Run};
+pub use row::{Row, RowReader, RowWriter};
+pub use scalar::{ColumnWriter, Key, Scalar};
 pub use schema::{Field, Schema, Type};
 pub use settings::Settings;
+pub use sorter::Sorter;
+pub use steps::{Context, FilterWith, MapWith, Process};
 pub use table::Table;
 pub use text::{Dictionary, Interner, Texts};
 pub use time::{Length, Timestamp, Zone};

@@ -1,23 +1,29 @@
 //! What every step of a graph can do.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, ops::RangeInclusive};
 
-use crate::{Batch, Error, Registry, Schema, Settings, Timestamp};
+use crate::{Batch, Error, Output, Registry, Schema, Settings, Timestamp};
 
-/// A step that turns one stream into another.
+/// A step that turns one or more streams into another.
 ///
-/// It sees batches and watermarks in turn. A watermark promises that no row with an earlier event
-/// time will follow; [`Timestamp::MAX`] ends the stream.
+/// It sees batches and watermarks in turn. A watermark says that rows with an earlier event time are
+/// late from then on; [`Timestamp::MAX`] ends the stream.
 pub trait Operator: Send {
     /// The columns that it emits.
     fn schema(&self) -> &Schema;
 
-    /// Takes some rows.
-    fn process(&mut self, batch: Batch, output: &mut Output) -> Result<(), Error>;
+    /// Takes some rows from the input with that number.
+    fn process(&mut self, input: usize, batch: Batch, output: &mut Output) -> Result<(), Error>;
 
-    /// Takes a watermark, and returns the one that now holds for its own output.
+    /// Takes the lowest of its inputs' watermarks, and returns the one that holds for its output.
     fn advance(&mut self, watermark: Timestamp, _output: &mut Output) -> Result<Timestamp, Error> {
         Ok(watermark)
+    }
+
+    /// Whether each input must come in order of event time. If so, rows wait until the watermark
+    /// reaches them, and late ones never get here.
+    fn needs_order(&self) -> bool {
+        false
     }
 
     /// Its state. The format may change only together with [`BuildOperator::VERSION`].
@@ -30,8 +36,15 @@ pub trait Operator: Send {
         Ok(())
     }
 
-    /// The input columns that it needs to produce the `wanted` output columns.
-    fn needs(&self, _wanted: Needs) -> Needs {
+    /// Tells a step placed as [`Placement::Merged`] that its node has no more rows. Whatever it still
+    /// holds afterwards goes up in its snapshot.
+    fn end_rows(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// The columns of an input that it needs to produce the `wanted` output columns. The time, and
+    /// keys that only keep series apart, are always there and need not be listed.
+    fn needs(&self, _input: usize, _wanted: &Needs) -> Needs {
         Needs::All
     }
 
@@ -47,6 +60,8 @@ pub trait BuildOperator: Operator + Sized + 'static {
     const NAME: &'static str;
     /// Raised whenever its results or its snapshots change. Hosts in one job must agree on it.
     const VERSION: u32 = 1;
+    /// How many inputs it takes.
+    const INPUTS: RangeInclusive<usize> = 1..=1;
 
     /// Builds it from a step's settings, or notes in them why it cannot be built.
     fn build(settings: &mut Settings<'_>, build: &Build<'_>) -> Option<Self>;
@@ -55,32 +70,30 @@ pub trait BuildOperator: Operator + Sized + 'static {
 /// What an operator is built for.
 #[non_exhaustive]
 pub struct Build<'a> {
-    /// The columns that it will receive.
+    /// The columns of its first input.
     pub input: &'a Schema,
+    /// Each input's name and columns.
+    pub inputs: Vec<(&'a str, &'a Schema)>,
     /// The aggregates that it may call.
     pub registry: &'a Registry,
-    /// The most groups, such as pairs of key and window, that it may hold at once.
-    pub max_groups: usize,
+    /// How much it may hold at once.
+    pub limit: StateLimit,
 }
 
-/// What an operator gives back.
-#[derive(Debug, Default)]
-pub struct Output {
-    pub(crate) batches: Vec<Batch>,
-    pub(crate) late: u64,
-}
+/// The most things, such as keys, rows or pairs of key and window, that one step may hold at once.
+#[derive(Debug, Clone, Copy)]
+pub struct StateLimit(pub usize);
 
-impl Output {
-    /// Passes rows to the steps that follow.
-    pub fn emit(&mut self, batch: Batch) {
-        if !batch.is_empty() {
-            self.batches.push(batch);
+impl StateLimit {
+    /// The limit outside a job.
+    pub const DEFAULT: Self = Self(50_000_000);
+
+    /// Refuses to hold more than the limit of `things`.
+    pub fn check(self, held: usize, things: &str) -> Result<(), Error> {
+        if held <= self.0 {
+            return Ok(());
         }
-    }
-
-    /// Sets aside rows that came too far behind the watermark to be used.
-    pub fn late(&mut self, batch: &Batch) {
-        self.late += batch.len() as u64;
+        Err(Error::Limit(format!("a step may hold at most {} {things}", self.0)))
     }
 }
 
@@ -124,8 +137,15 @@ impl Needs {
 /// Where a step may run when its graph is spread over a fleet.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Placement {
-    /// On each node, by itself: its result does not depend on other nodes' rows.
+    /// Anywhere: it takes each row by itself.
     Local,
+    /// Wherever all rows of a key are: on each node, for as long as the keys tell series apart.
+    PerKey,
+    /// Wherever its second input is whole or, if it joins `per_key`, as [`Self::PerKey`].
+    Join {
+        /// Whether rows match only if their keys are the same.
+        per_key: bool,
+    },
     /// On each node, with the nodes' snapshots merged on the way up. It emits only at a watermark.
     Merged,
     /// Only where all rows meet.

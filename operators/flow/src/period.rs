@@ -1,58 +1,146 @@
-//! How time is cut into consecutive windows.
+//! How time is cut into windows.
 
 use std::{fmt, ops::Range, str::FromStr, time::Duration};
 
-use jiff::{Span, ToSpan, civil};
+use jiff::{Span, civil};
 
 use crate::{Length, Timestamp, Zone, codec::serde_as_text};
 
-/// The size of a tumbling window.
+/// The size of a window.
 ///
 /// Fixed sizes align to the Unix epoch. Days, weeks and months follow a zone's calendar, so a day
 /// may last 23 or 25 hours. Weeks start on Monday.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Period(Size);
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Size {
-    Fixed(Length),
-    Days(i32),
-    Weeks(i32),
-    Months(i32),
+pub struct Period {
+    unit: Unit,
+    count: i64,
 }
 
-const EPOCH: civil::Date = civil::date(1970, 1, 1);
-const FIRST_MONDAY: civil::Date = civil::date(1970, 1, 5);
+/// What a period counts, each numbered from the start of 1970.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Unit {
+    Nanos,
+    Days,
+    /// Days, numbered from a Monday.
+    Weekdays,
+    Months,
+}
+
+const DAY_NANOS: i64 = Length::seconds(86_400).nanos();
 
 impl Period {
     /// The window that holds `time`.
     pub fn window(self, time: Timestamp, zone: &Zone) -> Range<Timestamp> {
-        let dates = match self.0 {
-            Size::Fixed(length) => {
-                let elapsed = time.0.rem_euclid(length.nanos());
-                return time.shifted(-elapsed)..time.shifted(length.nanos() - elapsed);
-            }
-            Size::Days(days) => run_of_days(zone.local(time).date(), EPOCH, days),
-            Size::Weeks(weeks) => run_of_days(zone.local(time).date(), FIRST_MONDAY, weeks * 7),
-            Size::Months(months) => run_of_months(zone.local(time).date(), months),
-        };
-        let midnight = |date: civil::Date| zone.rules().to_timestamp(date.into()).ok();
-        let start = midnight(dates.start).map_or(Timestamp::MIN, Timestamp::clamping);
-        let end = midnight(dates.end).map_or(Timestamp::MAX, Timestamp::clamping);
-        start..end
+        let number = self.unit.number(time, zone);
+        let elapsed = number.rem_euclid(self.count);
+        let edge = |offset| self.unit.start(number.saturating_add(offset), zone);
+        edge(-elapsed)..edge(self.count - elapsed)
+    }
+
+    /// No window of this size lasts longer.
+    pub(crate) fn longest(self) -> Length {
+        let days = if self.unit == Unit::Months { self.count * 31 } else { self.count };
+        let nanos = days.saturating_mul(DAY_NANOS).saturating_add(DAY_NANOS / 24);
+        Duration::from_nanos(if self.unit == Unit::Nanos { self.count } else { nanos } as u64)
+            .into()
     }
 }
 
-fn run_of_days(date: civil::Date, origin: civil::Date, days: i32) -> Range<civil::Date> {
-    let elapsed = (date - origin).get_days().rem_euclid(days);
-    let start = date.saturating_sub(elapsed.days());
-    start..start.saturating_add(days.days())
+impl Unit {
+    fn origin(self) -> civil::Date {
+        civil::date(1970, 1, if self == Self::Weekdays { 5 } else { 1 })
+    }
+
+    fn number(self, time: Timestamp, zone: &Zone) -> i64 {
+        if self == Self::Nanos {
+            return time.0;
+        }
+        let date = zone.local(time).date();
+        let number = match self {
+            Self::Months => i64::from(date.year() - 1970) * 12 + i64::from(date.month()) - 1,
+            _ => (date - self.origin()).get_days().into(),
+        };
+        // Where clocks go back across midnight, the old date returns after the new day has begun.
+        number + i64::from(time >= self.start(number + 1, zone))
+    }
+
+    fn start(self, number: i64, zone: &Zone) -> Timestamp {
+        let span = match self {
+            Self::Nanos => return Timestamp(number).max(Timestamp::MIN),
+            Self::Days | Self::Weekdays => Span::new().try_days(number),
+            Self::Months => Span::new().try_months(number),
+        };
+        let date = span.and_then(|span| self.origin().checked_add(span));
+        match date.and_then(|date| zone.rules().to_timestamp(date.into())) {
+            Ok(midnight) => Timestamp::clamping(midnight),
+            Err(_) if number < 0 => Timestamp::MIN,
+            Err(_) => Timestamp::MAX,
+        }
+    }
 }
 
-fn run_of_months(date: civil::Date, months: i32) -> Range<civil::Date> {
-    let index = i32::from(date.year() - EPOCH.year()) * 12 + i32::from(date.month()) - 1;
-    let start = date.first_of_month().saturating_sub(index.rem_euclid(months).months());
-    start..start.saturating_add(months.months())
+/// Windows of one size that start at regular steps, and the panes from which they are put together.
+///
+/// Window number *n* starts after *n* steps.
+#[derive(Clone)]
+pub(crate) struct Grid {
+    pane: Period,
+    /// Both in the pane's unit.
+    size: i64,
+    every: i64,
+    zone: Zone,
+}
+
+impl Grid {
+    const MAX_WINDOWS_PER_ROW: i64 = 100_000;
+
+    pub fn new(size: Period, every: Period, zone: Zone) -> Result<Self, String> {
+        use Unit::{Days, Nanos, Weekdays};
+        let count = match (size.unit, every.unit) {
+            (Days | Weekdays, Days | Weekdays) => size.count,
+            (Days | Weekdays, Nanos) if zone == Zone::UTC => size.count.saturating_mul(DAY_NANOS),
+            (one, other) if one == other => size.count,
+            _ => {
+                return Err(format!(
+                    "{size} cannot slide by {every}, since days and months vary in length; \
+                     give both in hours or less, both in days or weeks, or both in months"
+                ));
+            }
+        };
+        if every.count > count {
+            return Err(format!("steps of {every} would skip rows between windows of {size}"));
+        }
+        if count / every.count > Self::MAX_WINDOWS_PER_ROW {
+            return Err(format!("a window is at most {} steps long", Self::MAX_WINDOWS_PER_ROW));
+        }
+        let (mut pane, mut rest) = (count, every.count);
+        while rest > 0 {
+            (pane, rest) = (rest, pane % rest);
+        }
+        Ok(Self { pane: Period { count: pane, ..every }, size: count, every: every.count, zone })
+    }
+
+    pub fn slides(&self) -> bool {
+        self.size != self.every
+    }
+
+    pub fn pane(&self, time: Timestamp) -> Range<Timestamp> {
+        self.pane.window(time, &self.zone)
+    }
+
+    pub fn window(&self, number: i128) -> Range<Timestamp> {
+        let edge = |units: i128| {
+            self.pane.unit.start(units.clamp(i64::MIN.into(), i64::MAX.into()) as i64, &self.zone)
+        };
+        let start = number * i128::from(self.every);
+        edge(start)..edge(start + i128::from(self.size))
+    }
+
+    /// The number of the earliest window that ends after `time`.
+    pub fn first_open_at(&self, time: Timestamp) -> i128 {
+        let units = i128::from(self.pane.unit.number(time, &self.zone));
+        (units - i128::from(self.size)).div_euclid(self.every.into()) + 1
+    }
 }
 
 impl FromStr for Period {
@@ -65,14 +153,14 @@ impl FromStr for Period {
         let span = span.ok_or_else(refusal)?;
         let months = i32::from(span.get_years()) * 12 + span.get_months();
         let has_clock_part = !span.years(0).months(0).weeks(0).days(0).is_zero();
-        let size = match (months, span.get_weeks(), span.get_days(), has_clock_part) {
-            (0, 0, 0, true) => Size::Fixed(text.parse()?),
-            (0, 0, days @ ..=MAX_CALENDAR_UNITS, false) => Size::Days(days),
-            (0, weeks @ ..=MAX_CALENDAR_UNITS, 0, false) => Size::Weeks(weeks),
-            (..=MAX_CALENDAR_UNITS, 0, 0, false) => Size::Months(months),
+        let (unit, count) = match (months, span.get_weeks(), span.get_days(), has_clock_part) {
+            (0, 0, 0, true) => (Unit::Nanos, text.parse::<Length>()?.nanos()),
+            (0, 0, days @ ..=MAX_CALENDAR_UNITS, false) => (Unit::Days, days.into()),
+            (0, weeks @ ..=MAX_CALENDAR_UNITS, 0, false) => (Unit::Weekdays, (weeks * 7).into()),
+            (..=MAX_CALENDAR_UNITS, 0, 0, false) => (Unit::Months, months.into()),
             _ => return Err(refusal()),
         };
-        Ok(Self(size))
+        Ok(Self { unit, count })
     }
 }
 
@@ -80,17 +168,17 @@ impl TryFrom<Duration> for Period {
     type Error = &'static str;
 
     fn try_from(duration: Duration) -> Result<Self, Self::Error> {
-        Ok(Self(Size::Fixed(Length::from(duration).positive()?)))
+        Ok(Self { unit: Unit::Nanos, count: Length::from(duration).positive()?.nanos() })
     }
 }
 
 impl fmt::Display for Period {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 {
-            Size::Fixed(length) => length.fmt(f),
-            Size::Days(days) => write!(f, "{days}d"),
-            Size::Weeks(weeks) => write!(f, "{weeks}w"),
-            Size::Months(months) => write!(f, "{months}mo"),
+        match self.unit {
+            Unit::Nanos => self.longest().fmt(f),
+            Unit::Days => write!(f, "{}d", self.count),
+            Unit::Weekdays => write!(f, "{}w", self.count / 7),
+            Unit::Months => write!(f, "{}mo", self.count),
         }
     }
 }

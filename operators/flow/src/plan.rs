@@ -1,12 +1,18 @@
 //! A graph as data.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Mistakes, Settings};
+use crate::{Mistakes, Settings, Table};
+
+/// What follows a source's or a step's id, after a dot, in the name of its side stream.
+pub(crate) const REJECTED: &str = "rejected";
+pub(crate) const LATE: &str = "late";
 
 /// A graph, as graph files and queries describe it and as it travels. It names code and holds none.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Plan {
     /// Where rows come from.
     pub sources: Vec<Step>,
@@ -14,6 +20,8 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// Where they go.
     pub sinks: Vec<Step>,
+    /// In a job, the rows of each source that is not a sensor, by its id.
+    pub tables: BTreeMap<String, Table>,
 }
 
 /// One source, operator or sink of a plan.
@@ -25,7 +33,7 @@ pub struct Step {
     pub operator: String,
     /// The operator's version, if the plan insists on one.
     pub version: Option<u32>,
-    /// The ids of the steps that feed it.
+    /// The streams that feed it: ids of steps, or side streams such as `meters.rejected`.
     pub inputs: Vec<String>,
     /// Its settings, as a JSON object.
     pub parameters: String,
@@ -44,8 +52,13 @@ impl Step {
         self
     }
 
+    /// The ids of the steps that feed it.
+    pub fn feeders(&self) -> impl Iterator<Item = &str> {
+        self.inputs.iter().filter_map(|input| input.split('.').next())
+    }
+
     /// Reads the parameters. Mistakes are placed under `section` and this step's id.
-    pub(crate) fn read<T>(
+    pub fn read<T>(
         &self,
         section: &str,
         mistakes: &mut Mistakes,

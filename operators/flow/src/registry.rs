@@ -1,81 +1,141 @@
 //! The code that plans can name.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{collections::BTreeMap, ops::RangeInclusive, path::Path, sync::Arc};
 
 use crate::{
-    Aggregate, Build, BuildOperator, OpenSink, OpenSource, Operator, Plan, Settings,
-    aggregate::{Avg, Count, Max, Min, States, Sum},
-    steps::{Filter, Total, Tumbling},
-    unknown,
+    Aggregate, Build, BuildOperator, Mistakes, OpenSink, OpenSource, Operator, Plan, Process,
+    Settings, Step,
+    aggregate::{self, States, Summaries},
+    steps, unknown,
 };
 
-/// Checks a connector's settings. Relative paths start at the given folder.
-pub(crate) type Configure<T> = fn(&mut Settings<'_>, &Path) -> Option<Box<T>>;
+type Configure<T> = Arc<dyn Fn(&mut Settings<'_>, &Path) -> Option<Box<T>> + Send + Sync>;
+type BuildBoxed = dyn Fn(&mut Settings<'_>, &Build<'_>) -> Option<Box<dyn Operator>> + Send + Sync;
+type NewStates = fn(&[f64]) -> Result<Box<dyn States>, String>;
 
 /// Operators, aggregates and connectors by name. The built-in ones have no privileges.
 ///
 /// Registering a name again replaces what it stood for.
 #[derive(Clone)]
+#[must_use]
 pub struct Registry {
-    pub(crate) operators: Catalogue<OperatorEntry>,
-    pub(crate) aggregates: Catalogue<fn() -> Box<dyn States>>,
-    pub(crate) sources: Catalogue<Configure<dyn OpenSource>>,
-    pub(crate) sinks: Catalogue<Configure<dyn OpenSink>>,
+    operators: Catalogue<OperatorEntry>,
+    pub(crate) aggregates: Catalogue<NewStates>,
+    sources: Catalogue<Configure<dyn OpenSource>>,
+    sinks: Catalogue<Configure<dyn OpenSink>>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct OperatorEntry {
     pub version: u32,
-    pub build: fn(&mut Settings<'_>, &Build<'_>) -> Option<Box<dyn Operator>>,
+    inputs: RangeInclusive<usize>,
+    pub build: Arc<BuildBoxed>,
 }
 
 impl Default for Registry {
     /// The built-in operators and aggregates, and no connectors.
     fn default() -> Self {
-        let empty = Self {
-            operators: Catalogue::of("step type"),
-            aggregates: Catalogue::of("aggregate"),
-            sources: Catalogue::of("source type"),
-            sinks: Catalogue::of("sink type"),
-        };
-        empty
-            .operator::<Filter>()
-            .operator::<Tumbling>()
-            .operator::<Total>()
-            .aggregate::<Count>()
-            .aggregate::<Sum>()
-            .aggregate::<Min>()
-            .aggregate::<Max>()
-            .aggregate::<Avg>()
+        Self::empty()
+            .operator::<steps::Filter>()
+            .operator::<steps::Map>()
+            .operator::<steps::Select>()
+            .operator::<steps::FlatMap>()
+            .operator::<steps::KeyBy>()
+            .operator::<steps::Union>()
+            .operator::<steps::Deduplicate>()
+            .operator::<steps::Lag>()
+            .operator::<steps::TimeWindow>()
+            .operator::<steps::Total>()
+            .operator::<steps::SessionWindow>()
+            .operator::<steps::CountWindow>()
+            .operator::<steps::TimedJoin<steps::AsOf>>()
+            .operator::<steps::TimedJoin<steps::SameWindow>>()
+            .operator::<steps::TimedJoin<steps::Overlap>>()
+            .operator::<steps::LookupJoin>()
+            .aggregate::<aggregate::Count>()
+            .aggregate::<aggregate::Sum>()
+            .aggregate::<aggregate::Min>()
+            .aggregate::<aggregate::Max>()
+            .aggregate::<aggregate::Avg>()
+            .aggregate::<aggregate::Variance>()
+            .aggregate::<aggregate::Stddev>()
+            .aggregate::<aggregate::First>()
+            .aggregate::<aggregate::Last>()
+            .aggregate::<aggregate::TimeOfMin>()
+            .aggregate::<aggregate::TimeOfMax>()
+            .aggregate::<aggregate::TimeWeightedAvg>()
+            .aggregate::<aggregate::Quantile>()
     }
 }
 
 impl Registry {
-    /// Adds an operator.
-    pub fn operator<O: BuildOperator>(mut self) -> Self {
-        let entry = OperatorEntry {
-            version: O::VERSION,
-            build: |settings, build| Some(Box::new(O::build(settings, build)?)),
-        };
-        self.operators.entries.insert(O::NAME, entry);
+    /// A registry with nothing in it.
+    pub fn empty() -> Self {
+        Self {
+            operators: Catalogue::of("step type"),
+            aggregates: Catalogue::of("aggregate"),
+            sources: Catalogue::of("source type"),
+            sinks: Catalogue::of("sink type"),
+        }
+    }
+
+    /// Adds all that `other` has.
+    pub fn with(mut self, other: Self) -> Self {
+        self.operators.entries.extend(other.operators.entries);
+        self.aggregates.entries.extend(other.aggregates.entries);
+        self.sources.entries.extend(other.sources.entries);
+        self.sinks.entries.extend(other.sinks.entries);
         self
+    }
+
+    /// Adds an operator.
+    pub fn operator<O: BuildOperator>(self) -> Self {
+        self.add_operator(O::NAME, O::VERSION, O::INPUTS, O::build)
+    }
+
+    /// Adds an operator with one input, which a closure builds.
+    pub fn operator_from<O: Operator + 'static>(
+        self,
+        name: &str,
+        build: impl Fn(&mut Settings<'_>, &Build<'_>) -> Option<O> + Send + Sync + 'static,
+    ) -> Self {
+        self.add_operator(name, 1, 1..=1, build)
+    }
+
+    /// Adds a step with state and timers for each key.
+    pub fn process<P: Process>(self) -> Self {
+        self.operator::<steps::Processor<P>>()
     }
 
     /// Adds an aggregate.
     pub fn aggregate<A: Aggregate>(mut self) -> Self {
-        self.aggregates.entries.insert(A::NAME, || Box::new(Vec::<A>::new()));
+        self.aggregates.entries.insert(A::NAME.to_lowercase(), Summaries::<A>::boxed);
         self
     }
 
-    /// Adds a type of source.
-    pub fn source(mut self, name: &'static str, configure: Configure<dyn OpenSource>) -> Self {
-        self.sources.entries.insert(name, configure);
+    /// Adds a type of source. `configure` checks its settings, whose paths start at the given folder.
+    pub fn source(
+        mut self,
+        name: &str,
+        configure: impl Fn(&mut Settings<'_>, &Path) -> Option<Box<dyn OpenSource>>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Self {
+        self.sources.entries.insert(name.to_owned(), Arc::new(configure));
         self
     }
 
-    /// Adds a type of sink.
-    pub fn sink(mut self, name: &'static str, configure: Configure<dyn OpenSink>) -> Self {
-        self.sinks.entries.insert(name, configure);
+    /// Adds a type of sink, likewise.
+    pub fn sink(
+        mut self,
+        name: &str,
+        configure: impl Fn(&mut Settings<'_>, &Path) -> Option<Box<dyn OpenSink>>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Self {
+        self.sinks.entries.insert(name.to_owned(), Arc::new(configure));
         self
     }
 
@@ -85,20 +145,82 @@ impl Registry {
             step.version = self.operators.find(&step.operator).ok().map(|entry| entry.version);
         }
     }
+
+    /// Checks a source's settings. `also` reads those that are the caller's.
+    pub fn configure_source<T>(
+        &self,
+        step: &Step,
+        folder: &Path,
+        mistakes: &mut Mistakes,
+        also: impl FnOnce(&mut Settings<'_>) -> T,
+    ) -> Option<(T, Box<dyn OpenSource>)> {
+        let configure = self.sources.find_type("sources", step, mistakes)?;
+        step.read("sources", mistakes, |settings| {
+            Some((also(settings), configure(settings, folder)?))
+        })
+    }
+
+    /// Checks a sink's settings.
+    pub fn configure_sink(
+        &self,
+        step: &Step,
+        folder: &Path,
+        mistakes: &mut Mistakes,
+    ) -> Option<Box<dyn OpenSink>> {
+        let configure = self.sinks.find_type("sinks", step, mistakes)?;
+        step.read("sinks", mistakes, |settings| configure(settings, folder))
+    }
+
+    /// The operator that a step names, or else the key that is wrong and why.
+    pub(crate) fn operator_for(&self, step: &Step) -> Result<&OperatorEntry, (&str, String)> {
+        let name = &step.operator;
+        let entry = self.operators.find(name).map_err(|cause| ("type", cause))?;
+        if let Some(wanted) = step.version.filter(|wanted| *wanted != entry.version) {
+            let ours = entry.version;
+            let cause = format!("the plan needs version {wanted} of {name:?}, but this is {ours}");
+            return Err(("type", cause));
+        }
+        let advice = match entry.inputs.clone().into_inner() {
+            _ if entry.inputs.contains(&step.inputs.len()) => return Ok(entry),
+            (1, 1) => "name one source or step as the input; a `union` step joins several".into(),
+            (2, 2) => "name two inputs, as in input = [\"meters\", \"prices\"]".into(),
+            (fewest, most) => format!("name from {fewest} to {most} inputs, in a list"),
+        };
+        Err(("input", advice))
+    }
+
+    fn add_operator<O: Operator + 'static>(
+        mut self,
+        name: &str,
+        version: u32,
+        inputs: RangeInclusive<usize>,
+        build: impl Fn(&mut Settings<'_>, &Build<'_>) -> Option<O> + Send + Sync + 'static,
+    ) -> Self {
+        let build: Arc<BuildBoxed> =
+            Arc::new(move |settings, context| Some(Box::new(build(settings, context)?)));
+        let inputs = 1.max(*inputs.start())..=*inputs.end();
+        self.operators.entries.insert(name.to_owned(), OperatorEntry { version, inputs, build });
+        self
+    }
 }
 
 #[derive(Clone)]
 pub(crate) struct Catalogue<T> {
     what: &'static str,
-    entries: BTreeMap<&'static str, T>,
+    entries: BTreeMap<String, T>,
 }
 
-impl<T: Copy> Catalogue<T> {
+impl<T> Catalogue<T> {
     fn of(what: &'static str) -> Self {
         Self { what, entries: BTreeMap::new() }
     }
 
-    pub fn find(&self, name: &str) -> Result<T, String> {
-        self.entries.get(name).copied().ok_or_else(|| unknown(self.what, name, self.entries.keys()))
+    pub fn find(&self, name: &str) -> Result<&T, String> {
+        self.entries.get(name).ok_or_else(|| unknown(self.what, name, self.entries.keys()))
+    }
+
+    fn find_type(&self, section: &str, step: &Step, mistakes: &mut Mistakes) -> Option<&T> {
+        let found = self.find(&step.operator);
+        found.map_err(|cause| mistakes.add(&[section, &step.id, "type"], cause)).ok()
     }
 }

@@ -13,7 +13,7 @@ pub struct Schema {
     pub fields: Vec<Field>,
     /// The column that holds event time. It is never null.
     pub time: Option<usize>,
-    /// The text columns that tell one series from another.
+    /// The columns that tell one series from another.
     pub keys: Vec<usize>,
     /// The clock on which times are shown, and read by functions such as `hour`.
     pub zone: Zone,
@@ -39,6 +39,48 @@ impl Schema {
                 Err(format!("columns {first} and {second} are both called {name:?}; rename one"))
             }
         }
+    }
+
+    /// Finds each of several columns.
+    pub fn find_all(&self, names: &[String]) -> Result<Vec<usize>, String> {
+        let mut columns = Vec::new();
+        for name in names {
+            match self.find(name)? {
+                column if columns.contains(&column) => {
+                    return Err(format!("{name:?} stands twice"));
+                }
+                column => columns.push(column),
+            }
+        }
+        Ok(columns)
+    }
+
+    /// The schema of a stream that is made from this one and has `fields`. Those that keep the name
+    /// and type of its time or of a key keep that role.
+    pub fn carried_to(&self, fields: Vec<Field>) -> Self {
+        let moved = |column: &usize| fields.iter().position(|f| *f == self.fields[*column]);
+        let time = self.time.as_ref().and_then(moved);
+        let keys = self.keys.iter().filter_map(moved).collect();
+        Self { fields, time, keys, zone: self.zone.clone() }
+    }
+
+    /// The column that holds event time.
+    pub fn timed(&self) -> Result<usize, &'static str> {
+        self.time.ok_or("this step needs event time, and its input has none")
+    }
+
+    /// Adds a column, unless its name is taken.
+    pub fn add(&mut self, field: Field) -> Result<(), String> {
+        if self.fields.iter().any(|other| other.name == field.name) {
+            return Err(format!("the output already has a column called {:?}", field.name));
+        }
+        self.fields.push(field);
+        Ok(())
+    }
+
+    /// The types of the columns.
+    pub fn types(&self) -> impl Iterator<Item = Type> {
+        self.fields.iter().map(|field| field.value_type)
     }
 
     /// Only the given columns, in the given order.

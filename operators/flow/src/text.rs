@@ -31,6 +31,7 @@ impl Texts {
     }
 
     /// The text in `row`. Empty text is null.
+    #[inline]
     pub fn get(&self, row: usize) -> &str {
         self.dictionary.get(self.ids[row])
     }
@@ -40,7 +41,8 @@ impl Texts {
         self.ids.iter().map(|id| self.dictionary.get(*id))
     }
 
-    pub(crate) fn with_ids(&self, ids: Vec<u32>) -> Self {
+    /// Other rows, whose ids come from the same dictionary.
+    pub fn with_ids(&self, ids: Vec<u32>) -> Self {
         Self { ids, dictionary: self.dictionary.clone() }
     }
 }
@@ -88,6 +90,40 @@ pub struct Dictionary {
     size: usize,
 }
 
+/// Turns ids of other dictionaries into ids of its own, hashing each text once and not once a row.
+#[derive(Default)]
+pub(crate) struct Translator {
+    pub interner: Interner,
+    /// Our id for each id of a lineage, for the few lineages used last, latest first.
+    known: Vec<(Lineage, Vec<u32>)>,
+}
+
+impl Translator {
+    const LINEAGES: usize = 8;
+    const UNSEEN: u32 = u32::MAX;
+
+    pub fn translate(&mut self, dictionary: &Dictionary, ids: &[u32]) -> Vec<u32> {
+        match self.known.iter().position(|(lineage, _)| *lineage == dictionary.lineage) {
+            Some(index) => self.known[..=index].rotate_right(1),
+            None => {
+                self.known.truncate(Self::LINEAGES - 1);
+                self.known.insert(0, (dictionary.lineage.clone(), Vec::new()));
+            }
+        }
+        let ours = &mut self.known[0].1;
+        ours.resize(dictionary.size.max(ours.len()), Self::UNSEEN);
+        let ours = ours.as_mut_slice();
+        let translate = |id: &u32| {
+            let our_id = &mut ours[*id as usize];
+            if *our_id == Self::UNSEEN {
+                *our_id = self.interner.intern(dictionary.get(*id));
+            }
+            *our_id
+        };
+        ids.iter().map(translate).collect()
+    }
+}
+
 /// Dictionaries of one lineage agree on every id that both have.
 #[derive(Clone, Default)]
 pub(crate) struct Lineage(Arc<()>);
@@ -108,6 +144,7 @@ impl Dictionary {
     }
 
     /// The text with this id.
+    #[inline]
     pub fn get(&self, id: u32) -> &str {
         let (text, range) = self.locate(id);
         &text[range]

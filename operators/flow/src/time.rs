@@ -1,6 +1,11 @@
 //! Instants, fixed lengths of time, and time zones.
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::{
+    fmt,
+    ops::{Add, Sub},
+    str::FromStr,
+    time::Duration,
+};
 
 use jiff::{SignedDuration, Span, SpanRelativeTo, civil, fmt::temporal::Pieces, tz::TimeZone};
 use serde::{Deserialize, Serialize};
@@ -53,6 +58,11 @@ impl Timestamp {
         jiff::Timestamp::from_nanosecond(self.0.into()).expect("jiff's range includes ours")
     }
 
+    /// Seconds since the Unix epoch.
+    pub fn seconds(self) -> f64 {
+        (self.0 / NANOS_PER_SECOND) as f64 + (self.0 % NANOS_PER_SECOND) as f64 / 1e9
+    }
+
     /// This instant moved by `nanos`, stopping at the ends of time.
     pub fn shifted(self, nanos: i64) -> Self {
         Self(self.0.saturating_add(nanos)).max(Self::MIN)
@@ -70,6 +80,24 @@ impl Timestamp {
 
     pub(crate) fn clamping(instant: jiff::Timestamp) -> Self {
         Self(instant.as_nanosecond().clamp(Self::MIN.0.into(), Self::MAX.0.into()) as i64)
+    }
+}
+
+/// Stops at the end of time.
+impl Add<Duration> for Timestamp {
+    type Output = Self;
+
+    fn add(self, duration: Duration) -> Self {
+        self.shifted(Length::from(duration).0)
+    }
+}
+
+/// Stops at the beginning of time.
+impl Sub<Duration> for Timestamp {
+    type Output = Self;
+
+    fn sub(self, duration: Duration) -> Self {
+        self.shifted(-Length::from(duration).0)
     }
 }
 

@@ -17,7 +17,7 @@ use crate::{
     job::Task,
     learning::{Committed, LocalLearner},
     off_thread,
-    pod::Subtask,
+    pod::{Scan, Subtask},
     poller::{Ingest, Progress, StateChanged},
     registration::stay_registered,
     roster::is_host,
@@ -67,32 +67,37 @@ impl EdgeNode {
         }
     }
 
-    /// Checks a job against this node's own settings. The subtask is ready once its sensor is.
+    /// Checks a job against this node's own settings. The subtask is ready once its sensors are.
     fn prepare(
         &self,
         job: Result<Job, Error>,
         task: &Task,
         ticket: Ticket,
     ) -> Result<impl Future<Output = Result<Subtask, Setback>> + use<>, Setback> {
-        let job = job.map_err(Setback::of)?;
-        let sensor = self.sensors.get(&job.selection().sensor).ok_or(Setback::Refused)?;
-        if !sensor.offer.is_in(job.selection()) || sensor.offer.private_keys && job.reads_keys() {
-            return Err(Setback::Refused);
+        let job = job.map_err(Setback::from)?;
+        let (mut scans, mut states) = (Vec::new(), Vec::new());
+        for (number, (selection, unit)) in job.selections().iter().zip(&task.units).enumerate() {
+            let sensor = self.sensors.get(&selection.sensor);
+            let Some(sensor) = sensor.filter(|sensor| sensor.offer.is_in(selection)) else {
+                continue;
+            };
+            let conversion = sensor.offer.conversion_to(unit.as_deref());
+            let is_allowed = !(sensor.offer.private_keys && job.reads_keys(number));
+            let conversion = conversion.filter(|_| is_allowed).ok_or(Setback::Refused)?;
+            scans.push(Scan { selection: number, readings: sensor.readings.clone(), conversion });
+            states.push((Arc::downgrade(&sensor.offer), sensor.state.subscribe()));
         }
-        let conversion =
-            sensor.offer.conversion_to(task.unit.as_deref()).ok_or(Setback::Refused)?;
-        let (offer, readings) = (Arc::downgrade(&sensor.offer), sensor.readings.clone());
-        let mut state = sensor.state.subscribe();
+        let offer = states.first().ok_or(Setback::Refused)?.0.clone();
         Ok(async move {
-            let loaded = state.wait_for(|state| *state != SensorState::Loading);
-            match timeout_at(ticket.deadline(), loaded)
-                .await
-                .map_err(|_| Setback::Loading)?
-                .as_deref()
-            {
-                Ok(SensorState::Ready) => Ok(Subtask { job, offer, readings, conversion, ticket }),
-                _ => Err(Setback::SensorFailed),
+            for (_, mut state) in states {
+                let loaded = state.wait_for(|state| *state != SensorState::Loading);
+                let loaded =
+                    timeout_at(ticket.deadline(), loaded).await.map_err(|_| Setback::Loading)?;
+                if !matches!(loaded.as_deref(), Ok(SensorState::Ready)) {
+                    return Err(Setback::SensorFailed);
+                }
             }
+            Ok(Subtask { job, offer, scans, ticket })
         })
     }
 
@@ -113,7 +118,7 @@ impl EdgeNode {
         self.idle_pods -= 1;
         let started = Instant::now();
         context.then(off_thread(|| Ok(subtask.run())), move |node, outcome, context| {
-            reply.send(outcome.unwrap_or_else(|panic| Err(Setback::of(panic))));
+            reply.send(outcome.unwrap_or_else(|panic| Err(Setback::from(panic))));
             node.service_time = (node.service_time * 15 + started.elapsed()) / 16;
             node.idle_pods += 1;
             node.feed_pod(context);

@@ -68,7 +68,7 @@ async fn run(
         joined.merge_into(&mut job)?;
         Ok(Contribution { partial: job.into_partial()?, coverage: joined.coverage })
     };
-    off_thread(merge).await.map_err(Setback::of)
+    off_thread(merge).await.map_err(Setback::from)
 }
 
 impl Role for Jadelet {
@@ -119,10 +119,10 @@ impl Handler<Task> for Jadelet {
         };
         context.then(fork::build(&task.plan, &self.registry), |jadelet, job, context| match job {
             Ok(job) => {
-                let targets = jadelet.nodes.targets(job.selection(), context.system());
+                let targets = jadelet.nodes.targets(job.selections(), context.system());
                 context.spawn(async { reply.send(run(job, targets, task, ticket).await) });
             }
-            Err(error) => reply.send(Err(Setback::of(error))),
+            Err(error) => reply.send(Err(Setback::from(error))),
         });
     }
 }

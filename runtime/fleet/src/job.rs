@@ -24,12 +24,12 @@ impl Message for Query {
 /// A job's result.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Answer {
-    /// The rows, from the nodes that answered.
-    pub table: Table,
+    /// The rows for each of the plan's sinks, from the nodes that answered.
+    pub tables: Vec<Table>,
     /// Who answered.
     pub coverage: Coverage,
-    /// The unit to which all values were converted.
-    pub unit: Option<String>,
+    /// The unit to which each selection's values were converted.
+    pub units: Vec<Option<String>>,
     /// Whether any of the selected sensors is simulated.
     pub simulated: bool,
 }
@@ -52,8 +52,8 @@ impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         match error {
             Error::Invalid(mistakes) => Self::Plan(mistakes),
-            Error::Limit(_) => Self::Invalid(error.to_string()),
-            Error::Input(_) | Error::Failed(_) => Self::Failed(error.to_string()),
+            Error::Input(_) | Error::Limit(_) => Self::Invalid(error.to_string()),
+            Error::Failed(_) => Self::Failed(error.to_string()),
         }
     }
 }
@@ -64,7 +64,8 @@ pub(crate) struct Task {
     /// The cluster that it goes through. A node that has moved must not answer two.
     pub cluster: String,
     pub plan: Arc<Plan>,
-    pub unit: Option<String>,
+    /// By selection.
+    pub units: Vec<Option<String>>,
     pub budget: Budget,
 }
 
@@ -104,9 +105,9 @@ pub enum Setback {
     TooLarge,
 }
 
-impl Setback {
-    /// Logs `error` here, and keeps only its kind for the way up.
-    pub(crate) fn of(error: Error) -> Self {
+/// Logs the error here, and keeps only its kind for the way up.
+impl From<Error> for Setback {
+    fn from(error: Error) -> Self {
         tracing::warn!("a job failed here: {error}");
         match error {
             Error::Invalid(_) => Self::UnknownPlan,

@@ -50,17 +50,26 @@ impl Master {
     ) -> Result<impl Future<Output = Result<Answer, Refusal>> + use<>, Refusal> {
         let offers: Vec<_> =
             self.clusters.members().values().flat_map(|m| &m.record.offers).collect();
-        let selected = offer::select(&job, &offers).map_err(Refusal::Invalid)?;
-        let (unit, simulated) = (selected[0].unit.clone(), selected.iter().any(|o| o.simulated));
-        let targets = self.clusters.targets::<Jadelet>(job.selection(), system);
+        let (mut units, mut simulated) = (Vec::new(), false);
+        for (number, selection) in job.selections().iter().enumerate() {
+            let selected = offer::select(selection, job.reads_keys(number), &offers);
+            let selected = selected.map_err(Refusal::Invalid)?;
+            units.push(selection.unit.clone().or_else(|| selected[0].unit.clone()));
+            simulated |= selected.iter().any(|offer| offer.simulated);
+        }
+        let targets = self.clusters.targets::<Jadelet>(job.selections(), system);
         Ok(async move {
-            let task =
-                |cluster, budget| Task { cluster, plan: plan.clone(), unit: unit.clone(), budget };
+            let task = |cluster, budget| Task {
+                cluster,
+                plan: plan.clone(),
+                units: units.clone(),
+                budget,
+            };
             let joined = fork::fork(targets, &ticket, task).await;
             let joined = joined.map_err(|setback| Refusal::Invalid(setback.to_string()))?;
             let finish = move || {
                 joined.merge_into(&mut job)?;
-                Ok(Answer { table: job.finish()?, coverage: joined.coverage, unit, simulated })
+                Ok(Answer { tables: job.finish()?, coverage: joined.coverage, units, simulated })
             };
             Ok(off_thread(finish).await?)
         })

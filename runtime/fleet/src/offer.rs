@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jadeflow_connectors::SensorSource;
 use jadeflow_flow::{
-    Area, Job, Selection,
+    Area, Selection,
     reading::{Conversion, Kind},
     unknown,
 };
@@ -59,10 +59,13 @@ impl Offer {
     }
 }
 
-/// The offers that `job` selects, if they can go into one answer. The first one's unit is the job's.
-pub(crate) fn select<'a>(job: &Job, offers: &[&'a Offer]) -> Result<Vec<&'a Offer>, String> {
-    let selection = job.selection();
-    let Selection { sensor, area, .. } = selection;
+/// The offers in `selection`, if they can go into one answer. Its unit defaults to the first one's.
+pub(crate) fn select<'a>(
+    selection: &Selection,
+    reads_keys: bool,
+    offers: &[&'a Offer],
+) -> Result<Vec<&'a Offer>, String> {
+    let Selection { sensor, area, unit, .. } = selection;
     let mut selected: Vec<&Offer> = offers.iter().copied().filter(|o| o.is_in(selection)).collect();
     selected.sort();
     let Some(first) = selected.first() else {
@@ -86,9 +89,13 @@ pub(crate) fn select<'a>(job: &Job, offers: &[&'a Offer]) -> Result<Vec<&'a Offe
             "sensor {sensor:?} is {first}, but {other}; ask for one area at a time"
         ));
     }
-    if let Some(private) =
-        selected.iter().find(|offer| offer.private_keys).filter(|_| job.reads_keys())
-    {
+    if let Some(unit) = unit.as_ref().filter(|unit| first.conversion_to(Some(unit)).is_none()) {
+        return Err(format!(
+            "sensor {sensor:?} is {}, which cannot be given in {unit}",
+            first.meaning()
+        ));
+    }
+    if let Some(private) = selected.iter().find(|offer| offer.private_keys).filter(|_| reads_keys) {
         return Err(format!(
             "the keys of sensor {sensor:?} in {} are private; \
              its owner can set `share_keys = true` on the sensor",

@@ -141,7 +141,7 @@ impl SensorPoller {
     }
 
     fn report_rejects(&self) {
-        let Rejects { count, first } = &self.committed.rejected;
+        let Rejects { count, first, .. } = &self.committed.rejected;
         if let Some(first) = first.first() {
             let (title, place, reason) = (&self.title, &first.place, &first.reason);
             tracing::warn!("{title} rejected {count} rows, the first at {place}: {reason}");

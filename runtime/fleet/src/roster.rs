@@ -99,10 +99,14 @@ impl Roster {
         is_host(sender, &member.record.host).then_some(&member.record)
     }
 
-    /// The members that have readings in `selection`, by name.
-    pub fn targets<A: Role>(&self, selection: &Selection, system: &System) -> Vec<Target<A>> {
+    /// The members that have readings in any of `selections`, by name.
+    pub fn targets<A: Role>(&self, selections: &[Selection], system: &System) -> Vec<Target<A>> {
         let target = |(name, member): (&String, &Member)| {
-            let selected = member.record.offers.iter().filter(|offer| offer.is_in(selection));
+            let selected = member
+                .record
+                .offers
+                .iter()
+                .filter(|offer| selections.iter().any(|s| offer.is_in(s)));
             let areas: Vec<Area> = selected.map(|offer| offer.area.clone()).collect();
             (!areas.is_empty()).then(|| Target {
                 name: name.clone(),

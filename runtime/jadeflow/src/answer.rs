@@ -2,19 +2,19 @@
 
 use std::time::Duration;
 
-use crate::{Setback, Slo, Table};
+use crate::{Error, Setback, Slo, Table};
 
 /// A job's rows, with what is missing from them and how long they took.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Answer {
-    /// The rows, by window and then by area and key. They cover only the nodes that answered.
+    /// The rows, or those of a graph's first sink. They cover only the nodes that answered.
     pub table: Table,
     /// The areas that did not answer in full.
     pub missing: Vec<Missing>,
     /// The share of each asked area's nodes that answered, averaged over those areas.
     pub coverage: f64,
-    /// The unit to which all values were converted.
+    /// The unit to which all readings were converted, if there is one.
     pub unit: Option<String>,
     /// Whether any of the sensors asked is simulated.
     pub simulated: bool,
@@ -45,18 +45,27 @@ impl Answer {
         self.is_complete() && self.latency <= self.slo.latency()
     }
 
-    pub(crate) fn new(answer: jadeflow_fleet::Answer, latency: Duration, slo: Slo) -> Self {
-        let jadeflow_fleet::Answer { table, coverage, unit, simulated } = answer;
+    pub(crate) fn new(
+        answer: &jadeflow_fleet::Answer,
+        latency: Duration,
+        slo: Slo,
+    ) -> Result<Self, Error> {
+        let jadeflow_fleet::Answer { tables, coverage, units, simulated } = answer;
+        let empty = || Error::Failed("the Master sent no table".to_owned());
         let missing =
             coverage.missing().map(|(area, reason)| Missing { area: area.to_string(), reason });
-        Self {
-            table,
+        Ok(Self {
+            table: tables.first().ok_or_else(empty)?.clone(),
             missing: missing.collect(),
             coverage: coverage.share(),
-            unit,
-            simulated,
+            unit: units
+                .first()
+                .filter(|first| units.iter().all(|unit| unit == *first))
+                .cloned()
+                .flatten(),
+            simulated: *simulated,
             latency,
             slo,
-        }
+        })
     }
 }

@@ -6,7 +6,7 @@ use clap::Parser;
 use jadeflow_flow::BuildOperator;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use crate::{Aggregate, Error, Registry, commands::CommandLine};
+use crate::{Aggregate, Error, Graph, Process, Registry, commands::CommandLine};
 
 /// A binary with every `jadeflow` command, and your own operators and aggregates.
 ///
@@ -40,6 +40,16 @@ impl App {
     /// Adds an aggregate.
     pub fn aggregate<A: Aggregate>(self) -> Self {
         Self { registry: self.registry.aggregate::<A>() }
+    }
+
+    /// Adds a type of step that has state and timers for each key.
+    pub fn process<P: Process>(self) -> Self {
+        Self { registry: self.registry.process::<P>() }
+    }
+
+    /// Adds a graph's closures and other code, so that hosts can take part in it as a job.
+    pub fn graph(self, graph: &Graph) -> Self {
+        Self { registry: self.registry.with(graph.draft().own_code) }
     }
 
     /// Runs the command that the process's arguments name.

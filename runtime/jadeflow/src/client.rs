@@ -6,7 +6,7 @@ use jadeflow_actors::{ActorRef, Handler, Message, Peer};
 use jadeflow_fleet::{Jadelet, Master, Retire, Role};
 use jadeflow_flow::unknown;
 
-use crate::{Error, Query, Status, Topology, identity::OwnedSystem};
+use crate::{Error, Graph, Job, Query, Status, Topology, identity::OwnedSystem};
 
 /// How long a host has to answer anything but a job.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -32,6 +32,11 @@ impl Client {
     /// Begins a job over every node that has `sensor`. Await it to run it.
     pub fn query(&self, sensor: impl Into<String>) -> Query {
         Query::new(self.clone(), sensor.into())
+    }
+
+    /// Begins a job that runs `graph`, whose sources include sensors. Await it to run it.
+    pub fn job(&self, graph: &Graph) -> Job {
+        Job::new(self.clone(), graph.clone())
     }
 
     /// Asks the Master, each cluster and each model's server how they are. Only the Master must answer.

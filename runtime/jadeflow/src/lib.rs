@@ -3,6 +3,7 @@
 //! Readings stay on the edge node that measured them, and the work comes to them. This is the one
 //! crate that applications import:
 //!
+//! - a [`Graph`] turns streams of rows into others,
 //! - a [`Host`] runs the roles that a [`Topology`] gives it,
 //! - a [`Client`] asks a fleet questions,
 //! - an [`App`] is the `jadeflow` command, with your own operators added.
@@ -34,35 +35,69 @@
 //! }
 //! ```
 
+mod aggregation;
 mod answer;
 mod app;
 mod client;
 mod commands;
 mod error;
+mod graph;
 mod host;
 mod identity;
+mod job;
 mod query;
 mod status;
 
+use std::time::Duration;
+
+pub use aggregation::*;
 pub use answer::{Answer, Missing};
 pub use app::App;
 pub use client::Client;
 pub use error::Error;
+pub use graph::*;
 pub use host::{Host, HostBuilder};
 pub use identity::issue_certificates;
 pub use jadeflow_actors as actors;
+pub use jadeflow_derive::Row;
 pub use jadeflow_fleet::{ModelStatus, NodeStatus, Offer, SensorState, SensorStatus, Setback};
 pub use jadeflow_flow as flow;
-pub use jadeflow_flow::{Aggregate, Period, Registry, Table, Timestamp, Value, Zone};
+pub use jadeflow_flow::{
+    Aggregate, Context, Key, Length, Period, Process, Registry, Row, Table, Timestamp, Value, Zone,
+};
 pub use jadeflow_learn::Scores;
+pub use jadeflow_run::{Control, Report};
 pub use jadeflow_schedule::Slo;
-pub use jadeflow_topology::{GraphFile, Problem, Problems, Topology};
-pub use query::{Aggregation, Query, avg, count, max, min, sum};
+pub use jadeflow_topology::{Problem, Problems, Topology};
+pub use job::Job;
+pub use query::Query;
 pub use status::{ClusterStatus, Status};
+
+/// So many seconds.
+pub const fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+/// So many minutes.
+pub const fn minutes(count: u64) -> Duration {
+    Duration::from_mins(count)
+}
+
+/// So many hours.
+pub const fn hours(count: u64) -> Duration {
+    Duration::from_hours(count)
+}
 
 /// Every built-in operator, aggregate and connector. Add your own to it.
 pub fn registry() -> Registry {
     jadeflow_connectors::register(Registry::default())
+}
+
+async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    let outcome = tokio::task::spawn_blocking(work).await;
+    outcome.unwrap_or_else(|panic| Err(Error::Failed(panic.to_string())))
 }
 
 #[cfg(doctest)]

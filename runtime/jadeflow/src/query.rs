@@ -1,13 +1,16 @@
-//! Building a job.
+//! A job that aggregates one sensor.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::{FutureExt, future::BoxFuture};
-use jadeflow_flow::{Length, Plan, Selection, Step};
-use jadeflow_schedule::Budget;
-use serde_json::{Map, json};
+use jadeflow_flow::{Plan, Selection, Step};
+use serde_json::json;
 
-use crate::{Answer, Client, Error, Period, Slo, Timestamp, Zone, client::ask_within};
+use crate::{
+    Aggregation, Answer, Client, Error, Period, Slo, Timestamp, Zone, avg, count_of,
+    job::{Terms, answer_from},
+    max, min, sum,
+};
 
 /// A question for a fleet. Await it to get the [`Answer`].
 ///
@@ -22,13 +25,10 @@ pub struct Query {
     by_key: bool,
     windows: Option<(Period, Zone)>,
     aggregations: Vec<Aggregation>,
-    slo: Slo,
-    timeout: Option<Duration>,
+    terms: Terms,
 }
 
 impl Query {
-    const SHORTEST_DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
-
     pub(crate) fn new(client: Client, sensor: String) -> Self {
         Self {
             client,
@@ -37,9 +37,8 @@ impl Query {
             by_area: false,
             by_key: false,
             windows: None,
-            aggregations: [count, sum, min, max, avg].map(|aggregate| aggregate("value")).into(),
-            slo: Slo::default(),
-            timeout: None,
+            aggregations: [count_of, sum, min, max, avg].map(|aggregate| aggregate("value")).into(),
+            terms: Terms::default(),
         }
     }
 
@@ -63,7 +62,7 @@ impl Query {
     /// Takes only readings from `length` ago until now, by this machine's clock.
     pub fn last(self, length: Duration) -> Self {
         let now = Timestamp::now();
-        self.from(now.shifted(-Length::from(length).nanos())).to(now)
+        self.from(now - length).to(now)
     }
 
     /// Gives a row for each published area.
@@ -94,12 +93,12 @@ impl Query {
 
     /// The latency to aim for, which sets the job's place in queues. The default is p99 = 200 ms.
     pub fn slo(self, slo: Slo) -> Self {
-        Self { slo, ..self }
+        Self { terms: Terms { slo, ..self.terms }, ..self }
     }
 
     /// When to settle for a partial answer. The default is ten times the SLO, and at least 5 s.
     pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout: Some(timeout), ..self }
+        Self { terms: Terms { timeout: Some(timeout), ..self.terms }, ..self }
     }
 
     fn plan(&self) -> Result<Plan, Error> {
@@ -108,12 +107,7 @@ impl Query {
         let by = [("area", self.by_area), ("key", self.by_key)];
         let by: Vec<_> =
             by.into_iter().filter_map(|(column, wanted)| wanted.then_some(column)).collect();
-        let mut aggregate = Map::new();
-        for Aggregation { name, call } in &self.aggregations {
-            if aggregate.insert(name.clone(), call.as_str().into()).is_some() {
-                return Err(Error::Invalid(format!("two aggregates are called {name:?}")));
-            }
-        }
+        let aggregate = Aggregation::table(self.aggregations.clone()).map_err(Error::Invalid)?;
         let (operator, parameters) = match &self.windows {
             Some((size, tz)) => {
                 ("window", json!({ "by": by, "aggregate": aggregate, "size": size, "tz": tz }))
@@ -121,17 +115,12 @@ impl Query {
             None => ("aggregate", json!({ "by": by, "aggregate": aggregate })),
         };
         let step = Step::new("answer", operator, &parameters).after(&source.id);
-        Ok(Plan { sources: vec![source], steps: vec![step], sinks: Vec::new() })
+        let sinks = vec![answer_from(&step.id)];
+        Ok(Plan { sources: vec![source], steps: vec![step], sinks, ..Plan::default() })
     }
 
     async fn run(self) -> Result<Answer, Error> {
-        let started = Instant::now();
-        let usual = Self::SHORTEST_DEFAULT_TIMEOUT.max(self.slo.latency().saturating_mul(10));
-        let budget = Budget::new(self.slo, self.timeout.unwrap_or(usual));
-        let query =
-            jadeflow_fleet::Query { plan: self.plan()?, budget: budget.split(1, Duration::ZERO) };
-        let answer = ask_within(budget.timeout(), &self.client.master, query).await??;
-        Ok(Answer::new(answer, started.elapsed(), self.slo))
+        Ok(self.terms.ask(&self.client, self.plan()?, Error::from).await?.0)
     }
 }
 
@@ -142,48 +131,4 @@ impl IntoFuture for Query {
     fn into_future(self) -> Self::IntoFuture {
         self.run().boxed()
     }
-}
-
-/// One column of an answer: an aggregate of an expression.
-#[derive(Debug, Clone)]
-pub struct Aggregation {
-    name: String,
-    call: String,
-}
-
-impl Aggregation {
-    /// The aggregate registered as `function`, in a column of that name.
-    pub fn new(function: &str, expression: &str) -> Self {
-        Self { name: function.to_owned(), call: format!("{function}({expression})") }
-    }
-
-    /// Gives the column another name.
-    pub fn named(self, name: impl Into<String>) -> Self {
-        Self { name: name.into(), ..self }
-    }
-}
-
-/// The number of rows in which `expression` is not null.
-pub fn count(expression: &str) -> Aggregation {
-    Aggregation::new("count", expression)
-}
-
-/// The sum of `expression`.
-pub fn sum(expression: &str) -> Aggregation {
-    Aggregation::new("sum", expression)
-}
-
-/// The least value of `expression`.
-pub fn min(expression: &str) -> Aggregation {
-    Aggregation::new("min", expression)
-}
-
-/// The greatest value of `expression`.
-pub fn max(expression: &str) -> Aggregation {
-    Aggregation::new("max", expression)
-}
-
-/// The mean of `expression`.
-pub fn avg(expression: &str) -> Aggregation {
-    Aggregation::new("avg", expression)
 }

@@ -3,7 +3,8 @@
 use std::{fs, path::Path};
 
 use jadeflow_connectors::CsvWriter;
-use jadeflow_flow::{Batch, Error, Field, Report, Schema, Texts, Type};
+use jadeflow_flow::{Batch, Error, Field, Schema, Texts, Type};
+use jadeflow_run::Report;
 use serde_json::json;
 
 use crate::support::{assert_mentions, folder_with, run};

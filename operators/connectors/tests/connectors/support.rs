@@ -2,9 +2,10 @@ use std::{fs, path::Path};
 
 use jadeflow_connectors::{SensorSource, display, register};
 use jadeflow_flow::{
-    Batch, Error, Mistakes, OpenSource, Plan, Polled, Registry, Rejects, Report, Run, Settings,
-    Source, Step, Zone,
+    Batch, Error, Mistakes, OpenSource, Plan, Polled, Registry, Rejects, Settings, Source, Step,
+    Zone,
 };
+use jadeflow_run::{Report, Run};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 

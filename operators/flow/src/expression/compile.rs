@@ -125,12 +125,33 @@ impl Compiler<'_> {
                 let kernel = Kernel::Clock(part, self.schema.zone.clone());
                 Ok(apply(kernel, self.all(arguments, Type::Time, depth)?, Type::Number))
             }
+            ("epoch", _, 1) => {
+                Ok(apply(Kernel::Epoch, self.all(arguments, Type::Time, depth)?, Type::Number))
+            }
+            ("lower" | "upper", _, 1) => {
+                let change = if name == "lower" { str::to_lowercase } else { str::to_uppercase };
+                Ok(apply(
+                    Kernel::Recase(change),
+                    self.all(arguments, Type::Text, depth)?,
+                    Type::Text,
+                ))
+            }
+            ("concat", _, 1..) => {
+                let parts = arguments.iter().map(|argument| self.compile(argument, depth));
+                Ok(apply(Kernel::Concat, parts.collect::<Result<_, _>>()?, Type::Text))
+            }
+            ("split_part", _, 3) => {
+                let mut compiled = self.all(&arguments[..2], Type::Text, depth)?;
+                compiled.extend(self.all(&arguments[2..], Type::Number, depth)?);
+                Ok(apply(Kernel::SplitPart, compiled, Type::Text))
+            }
             ("coalesce", _, 1..) => {
                 let choices = self.alike(arguments, depth)?;
                 let value_type = choices[0].value_type;
                 Ok(apply(Kernel::Coalesce, choices, value_type))
             }
             ("lag" | "lead", _, _) if self.shifts.is_some() => self.shift(name, arguments, depth),
+            ("lag", _, _) => Err("lag looks at other rows, so it needs a `lag` step".to_owned()),
             (_, _, count) if functions::NAMES.contains(&name) => {
                 Err(format!("{name} does not take {count} arguments"))
             }
@@ -233,7 +254,7 @@ fn apply(kernel: Kernel, arguments: Vec<Typed>, value_type: Type) -> Typed {
     }
 }
 
-fn constant(typed: &Typed) -> Option<Value<'_>> {
+pub(super) fn constant(typed: &Typed) -> Option<Value<'_>> {
     if let Node::Literal(value) = &typed.node { Some(value.get(0)) } else { None }
 }
 

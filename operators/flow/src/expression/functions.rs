@@ -1,10 +1,10 @@
 //! What operators and functions do to whole columns. Types were checked when compiling.
 
-use std::{cmp::Ordering, sync::Arc};
+use std::{cmp::Ordering, fmt, sync::Arc};
 
 use jiff::civil::DateTime;
 
-use crate::{Column, Timestamp, Value, Zone};
+use crate::{Column, Texts, Timestamp, Value, Zone};
 
 #[derive(Debug, Clone)]
 pub(super) enum Kernel {
@@ -24,6 +24,10 @@ pub(super) enum Kernel {
     /// Pairs of condition and result, then the fallback.
     Case,
     Clock(fn(DateTime) -> f64, Zone),
+    Epoch,
+    Recase(fn(&str) -> String),
+    Concat,
+    SplitPart,
 }
 
 /// The orderings for which a comparison is true.
@@ -119,9 +123,31 @@ pub(super) fn clock(name: &str) -> Option<fn(DateTime) -> f64> {
     })
 }
 
-pub(super) const NAMES: [&str; 19] = [
-    "abs", "ceil", "coalesce", "cos", "day", "exp", "floor", "greatest", "hour", "least", "ln",
-    "minute", "month", "power", "round", "sin", "sqrt", "weekday", "year",
+pub(super) const NAMES: [&str; 24] = [
+    "abs",
+    "ceil",
+    "coalesce",
+    "concat",
+    "cos",
+    "day",
+    "epoch",
+    "exp",
+    "floor",
+    "greatest",
+    "hour",
+    "least",
+    "ln",
+    "lower",
+    "minute",
+    "month",
+    "power",
+    "round",
+    "sin",
+    "split_part",
+    "sqrt",
+    "upper",
+    "weekday",
+    "year",
 ];
 
 impl Kernel {
@@ -174,6 +200,27 @@ impl Kernel {
                     time => part(zone.local(time)),
                 };
                 Vec::from_iter(first.times().iter().map(read)).into()
+            }
+            Self::Epoch => {
+                let seconds = |value: Value<'_>| value.time().map_or(f64::NAN, Timestamp::seconds);
+                Vec::from_iter(first.values().map(seconds)).into()
+            }
+            Self::Recase(change) => Texts::from_iter(first.texts().iter().map(change)).into(),
+            Self::Concat => {
+                let joined = |row| {
+                    fmt::from_fn(move |f| {
+                        arguments.iter().try_for_each(|c| write!(f, "{}", c.get(row)))
+                    })
+                    .to_string()
+                };
+                Texts::from_iter(rows.map(joined)).into()
+            }
+            Self::SplitPart => {
+                let part = |row| {
+                    let skipped = (last.numbers()[row] as usize).checked_sub(1)?;
+                    first.texts().get(row).split(arguments[1].get(row).text()?).nth(skipped)
+                };
+                Texts::from_iter(rows.map(part).map(Option::unwrap_or_default)).into()
             }
         }
     }

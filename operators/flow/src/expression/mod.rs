@@ -8,7 +8,7 @@ mod syntax;
 use compile::Compiler;
 use node::{Node, Typed};
 
-use crate::{Batch, Column, Schema, Type};
+use crate::{Batch, Column, Schema, Type, Value};
 
 /// A checked expression, with SQL's rules for nulls. Evaluating it cannot fail: whatever has no
 /// finite result, such as a division by zero, is null.
@@ -22,6 +22,14 @@ pub struct Shift {
     pub column: usize,
     /// Negative for `lag`, positive for `lead`.
     pub rows: i32,
+}
+
+/// An aggregate, as a step calls it.
+pub(crate) struct Call {
+    pub function: String,
+    /// Absent for `*`.
+    pub argument: Option<Expression>,
+    pub parameters: Vec<f64>,
 }
 
 impl Expression {
@@ -66,18 +74,46 @@ impl Expression {
         batch.filter(truths.booleans().iter().map(|truth| *truth == Some(true)))
     }
 
-    /// Splits a call such as `sum(kwh)` into its function and its argument, absent for `*`.
-    pub(crate) fn compile_aggregate(
+    /// Compiles `text`, whatever its type.
+    pub(crate) fn infer(
         text: &str,
         schema: &Schema,
-    ) -> Result<(String, Option<Self>), String> {
+        shifts: Option<&mut Vec<Shift>>,
+    ) -> Result<Self, String> {
+        Compiler { schema, shifts }.compile(&syntax::parse(text)?, 0).map(Self)
+    }
+
+    /// Takes apart a call such as `sum(kwh)` or `quantile(kwh, 0.9)`.
+    pub(crate) fn compile_aggregate(text: &str, schema: &Schema) -> Result<Call, String> {
         let parsed = syntax::parse(text)?;
-        let not_a_call = || format!("expected one aggregate, such as sum(kwh), not {text:?}");
+        let not_a_call = || {
+            format!(
+                "expected one aggregate, such as sum(kwh), not {text:?}; a `map` step can compute with results"
+            )
+        };
         let (function, arguments) = syntax::as_call(&parsed).ok_or_else(not_a_call)?;
-        let [argument] = arguments[..] else { return Err(not_a_call()) };
+        let (argument, parameters) = arguments.split_first().ok_or_else(not_a_call)?;
         let mut compiler = Compiler { schema, shifts: None };
-        let argument = argument.map(|argument| compiler.compile(argument, 0)).transpose()?;
-        Ok((function, argument.map(Self)))
+        let argument =
+            argument.map(|argument| compiler.compile(argument, 0)).transpose()?.map(Self);
+        let constant = |parameter: &Option<_>| {
+            let compiled = compiler.compile(parameter.ok_or_else(not_a_call)?, 0)?;
+            let number = compile::constant(&compiled).and_then(Value::number);
+            number.ok_or_else(|| {
+                format!("after its first argument, {function} takes only plain numbers")
+            })
+        };
+        let parameters = parameters.iter().map(constant).collect::<Result<_, _>>()?;
+        Ok(Call { function, argument, parameters })
+    }
+
+    pub(crate) fn of(column: usize, schema: &Schema) -> Self {
+        Self(Typed { node: Node::Column(column), value_type: schema.fields[column].value_type })
+    }
+
+    /// The column that it copies, if that is all it does.
+    pub(crate) fn as_column(&self) -> Option<usize> {
+        if let Node::Column(column) = self.0.node { Some(column) } else { None }
     }
 
     pub(crate) fn one() -> Self {

@@ -25,13 +25,12 @@ impl Operator for Filter {
         &self.schema
     }
 
-    fn process(&mut self, batch: Batch, output: &mut Output) -> Result<(), Error> {
-        output.emit(self.condition.filter(batch));
-        Ok(())
+    fn process(&mut self, _: usize, batch: Batch, output: &mut Output) -> Result<(), Error> {
+        output.emit(self.condition.filter(batch))
     }
 
-    fn needs(&self, wanted: Needs) -> Needs {
-        wanted.and(self.condition.columns())
+    fn needs(&self, _: usize, wanted: &Needs) -> Needs {
+        wanted.clone().and(self.condition.columns())
     }
 
     fn placement(&self) -> Placement {

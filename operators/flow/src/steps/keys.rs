@@ -1,117 +1,177 @@
 //! Numbers the distinct values of a step's key columns.
 
-use std::fmt::Write;
-
-use crate::{Batch, Column, Interner, Texts, text::Lineage};
-
-const UNSEEN: u32 = u32::MAX;
+use crate::{
+    Batch, Column, Schema, Settings, Texts, Timestamp, Type, Value,
+    scalar::{from_ordinal, ordinal},
+    text::Translator,
+};
 
 /// Gives each distinct key a dense slot.
 ///
-/// A key is held as one text: every part but the last has its length and a colon in front.
+/// A key is held as one text that sorts as its parts do. A lone text column stands for itself.
+/// Otherwise each part ends with [`END`], and one that is not text is written in hexadecimal.
 pub(super) struct Keys {
-    columns: Vec<usize>,
-    interner: Interner,
-    /// For a single key column, the slot of each id in `lineage`, so that no row needs hashing.
-    slot_of_id: Vec<u32>,
-    lineage: Lineage,
+    pub columns: Vec<usize>,
+    types: Vec<Type>,
+    translator: Translator,
+    /// Each slot's place in the order of keys. Stale once there are more slots.
+    ranks: Vec<u32>,
 }
 
+const END: char = '\0';
+/// In text, `ESCAPE` and `END` are each replaced by `ESCAPE` and a digit.
+const ESCAPE: char = '\u{1}';
+
 impl Keys {
-    pub fn new(columns: Vec<usize>) -> Self {
-        let (interner, slot_of_id, lineage) = Default::default();
-        Self { columns, interner, slot_of_id, lineage }
+    pub fn new(columns: Vec<usize>, input: &Schema) -> Self {
+        let types = columns.iter().map(|column| input.fields[*column].value_type).collect();
+        Self { columns, types, translator: Translator::default(), ranks: Vec::new() }
     }
 
-    pub fn columns(&self) -> &[usize] {
-        &self.columns
+    /// The columns that a step names as `by`, or else its input's keys.
+    pub fn read(settings: &mut Settings<'_>, input: &Schema) -> Option<Self> {
+        let columns = match settings.list("by") {
+            Some(names) => settings.check("by", input.find_all(&names))?,
+            None => input.keys.clone(),
+        };
+        Some(Self::new(columns, input))
+    }
+
+    /// The same columns, with no key seen yet.
+    pub fn emptied(&self) -> Self {
+        let (columns, types) = (self.columns.clone(), self.types.clone());
+        Self { columns, types, translator: Translator::default(), ranks: Vec::new() }
     }
 
     /// One more than the highest slot.
     pub fn slot_count(&self) -> usize {
-        self.interner.dictionary().size()
+        self.translator.interner.dictionary().size()
     }
 
     /// Each row's slot.
     pub fn slots(&mut self, batch: &Batch) -> Vec<u32> {
-        let parts: Vec<_> = self.columns.iter().map(|c| batch.columns()[*c].texts()).collect();
-        match parts[..] {
-            [] => vec![0; batch.len()],
-            [only] => self.translate(only),
-            [ref leading @ .., last] => self.compose(leading, last),
-        }
+        self.slots_of(&batch.select(&self.columns), batch.len())
     }
 
-    /// Each row's slot, for keys in the form that [`Self::saved`] gives.
-    pub fn translate(&mut self, keys: &Texts) -> Vec<u32> {
-        let dictionary = keys.dictionary();
-        if self.lineage != *dictionary.lineage() {
-            self.lineage = dictionary.lineage().clone();
-            self.slot_of_id.clear();
+    /// Each row's slot, for key columns that come from elsewhere.
+    pub fn slots_of(&mut self, parts: &[Column], rows: usize) -> Vec<u32> {
+        match parts {
+            [] => vec![0; rows],
+            [Column::Text(texts)] => self.load(texts),
+            _ => self.compose(parts, rows),
         }
-        self.slot_of_id.resize(dictionary.size().max(self.slot_of_id.len()), UNSEEN);
-        let slot_of_id = self.slot_of_id.as_mut_slice();
-        let slot = |id: &u32| {
-            let slot = &mut slot_of_id[*id as usize];
-            if *slot == UNSEEN {
-                *slot = self.interner.intern(dictionary.get(*id));
-            }
-            *slot
-        };
-        keys.ids().iter().map(slot).collect()
     }
 
     /// The keys in `slots`, each as one text.
-    pub fn saved(&self, slots: Vec<u32>) -> Texts {
-        self.interner.column(slots)
+    pub fn save(&self, slots: Vec<u32>) -> Texts {
+        self.translator.interner.column(slots)
+    }
+
+    /// Each row's slot, for keys in the form that [`Self::save`] gives.
+    pub fn load(&mut self, keys: &Texts) -> Vec<u32> {
+        self.translator.translate(keys.dictionary(), keys.ids())
     }
 
     /// The slot here of the key that `other` has in `slot`.
     pub fn adopt(&mut self, other: &Self, slot: u32) -> u32 {
-        self.interner.intern(other.interner.dictionary().get(slot))
+        self.translator.interner.intern(other.text(slot))
     }
 
     /// The key columns for rows in `slots`.
     pub fn to_columns(&self, slots: Vec<u32>) -> Vec<Column> {
-        if self.columns.len() == 1 {
-            return vec![self.saved(slots).into()];
+        if self.types == [Type::Text] {
+            return vec![self.save(slots).into()];
         }
-        let column = |index| {
-            let part = |slot: &u32| self.parts(*slot).nth(index).unwrap_or_default();
-            slots.iter().map(part).collect::<Texts>().into()
-        };
-        (0..self.columns.len()).map(column).collect()
-    }
-
-    /// The key's value in each key column.
-    pub fn parts(&self, slot: u32) -> impl Iterator<Item = &str> {
-        let mut rest = self.interner.dictionary().get(slot);
-        (0..self.columns.len()).rev().map_while(move |remaining| {
-            if remaining == 0 {
-                return Some(rest);
+        let column = |(index, value_type): (usize, &Type)| {
+            let parts = slots.iter().map(|slot| self.text(*slot).split(END).nth(index));
+            let parts = parts.map(Option::unwrap_or_default);
+            match value_type {
+                Type::Text => Texts::from_iter(parts.map(unescape)).into(),
+                _ => Column::collect(*value_type, parts.map(|part| decode(part, *value_type))),
             }
-            let (length, tail) = rest.split_once(':')?;
-            let (part, tail) = tail.split_at_checked(length.parse().ok()?)?;
-            rest = tail;
-            Some(part)
-        })
+        };
+        self.types.iter().enumerate().map(column).collect()
     }
 
-    fn compose(&mut self, leading: &[&Texts], last: &Texts) -> Vec<u32> {
-        let mut key = String::new();
-        let mut slot = UNSEEN;
+    /// Puts `items` in the order of their keys.
+    pub fn sort<T>(&mut self, items: &mut [T], slot_of: impl Fn(&T) -> u32) {
+        let count = self.slot_count();
+        if self.ranks.len() < count && items.len() * 4 >= count {
+            self.rank();
+        }
+        if self.ranks.len() == count {
+            items.sort_unstable_by_key(|item| self.ranks[slot_of(item) as usize]);
+        } else {
+            items.sort_unstable_by_key(|item| self.text(slot_of(item)));
+        }
+    }
+
+    fn text(&self, slot: u32) -> &str {
+        self.translator.interner.dictionary().get(slot)
+    }
+
+    /// Leading bytes stand beside each slot, so that few comparisons have to fetch a text.
+    fn rank(&mut self) {
+        let leading = |slot| {
+            let (text, mut bytes) = (self.text(slot).as_bytes(), [0; 16]);
+            let length = text.len().min(bytes.len());
+            bytes[..length].copy_from_slice(&text[..length]);
+            (u128::from_be_bytes(bytes), slot)
+        };
+        let mut order: Vec<_> = (0..self.slot_count() as u32).map(leading).collect();
+        order.sort_unstable_by(|a, b| {
+            a.0.cmp(&b.0).then_with(|| self.text(a.1).cmp(self.text(b.1)))
+        });
+        self.ranks.resize(order.len(), 0);
+        order.iter().zip(0..).for_each(|((_, slot), rank)| self.ranks[*slot as usize] = rank);
+    }
+
+    fn compose(&mut self, parts: &[Column], rows: usize) -> Vec<u32> {
+        let (mut key, mut slot) = (String::new(), 0);
         let slot_of_row = |row: usize| {
-            let repeats = |part: &Texts| part.ids()[row] == part.ids()[row - 1];
-            if row == 0 || !repeats(last) || !leading.iter().all(|part| repeats(part)) {
+            let repeats = |part: &Column| match part {
+                Column::Text(texts) => texts.ids()[row] == texts.ids()[row - 1],
+                _ => part.get(row) == part.get(row - 1),
+            };
+            if row == 0 || !parts.iter().all(repeats) {
                 key.clear();
-                for part in leading.iter().map(|part| part.get(row)) {
-                    write!(key, "{}:{part}", part.len()).expect("a String takes any text");
-                }
-                key.push_str(last.get(row));
-                slot = self.interner.intern(&key);
+                parts.iter().for_each(|part| encode(part.get(row), &mut key));
+                slot = self.translator.interner.intern(&key);
             }
             slot
         };
-        (0..last.ids().len()).map(slot_of_row).collect()
+        (0..rows).map(slot_of_row).collect()
+    }
+}
+
+fn encode(value: Value<'_>, key: &mut String) {
+    let mut hexadecimal = |bits: u64| {
+        let digit =
+            |place: u32| char::from(b"0123456789abcdef"[(bits >> (place * 4)) as usize % 16]);
+        key.extend((0..16).rev().map(digit));
+    };
+    match value {
+        Value::Null => {}
+        Value::Number(number) => hexadecimal(ordinal(number)),
+        Value::Boolean(truth) => hexadecimal(truth.into()),
+        Value::Time(time) => hexadecimal(time.0.abs_diff(i64::MIN)),
+        Value::Text(text) if text.bytes().all(|byte| byte > ESCAPE as u8) => key.push_str(text),
+        Value::Text(text) => key.push_str(&text.replace(ESCAPE, "\u{1}1").replace(END, "\u{1}0")),
+    }
+    key.push(END);
+}
+
+fn decode(part: &str, value_type: Type) -> Value<'static> {
+    u64::from_str_radix(part, 16).map_or(Value::Null, |bits| match value_type {
+        Type::Boolean => Value::Boolean(bits == 1),
+        Type::Time => Value::Time(Timestamp(i64::MIN.wrapping_add_unsigned(bits))),
+        Type::Number | Type::Text => Value::Number(from_ordinal(bits)),
+    })
+}
+
+fn unescape(part: &str) -> std::borrow::Cow<'_, str> {
+    match part.contains(ESCAPE) {
+        true => part.replace("\u{1}0", "\0").replace("\u{1}1", "\u{1}").into(),
+        false => part.into(),
     }
 }

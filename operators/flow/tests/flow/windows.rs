@@ -27,14 +27,15 @@ proptest! {
         let plan = Plan {
             sources: vec![Selection::of("power").to_step("in")],
             steps: vec![Step::new("out", "window", &window).after("in")],
-            sinks: Vec::new(),
+            sinks: vec![Step::new("answer", "answer", &json!({})).after("out")],
+            ..Plan::default()
         };
         let job = || Job::new(&plan, &Registry::default()).unwrap();
         let mut master = job();
         for rows in &nodes {
             let mut node = job();
             for rows in rows.chunks(batch_rows) {
-                node.push(&batch(rows), &"north".parse().unwrap()).unwrap();
+                node.push(0, &batch(rows), &"north".parse().unwrap()).unwrap();
             }
             master.merge(&node.into_partial().unwrap()).unwrap();
         }
@@ -45,7 +46,7 @@ proptest! {
             let (sum, max) = group.or_insert((0, *value));
             (*sum, *max) = (*sum + value, *value.max(max));
         }
-        let table = master.finish().unwrap();
+        let table = master.finish().unwrap().remove(0);
         let found = table.rows().map(|row| {
             let number = |column: usize| row[column].number().unwrap() as i32;
             ((row[1].time().unwrap().0, row[0].text().unwrap()), (number(3), number(4)))

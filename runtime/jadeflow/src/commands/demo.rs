@@ -80,7 +80,7 @@ async fn show_job(client: &Client) -> Result<(), Error> {
         .query("power")
         .last(Duration::from_secs(24 * 3600))
         .by_area_depth(1)
-        .aggregate([count("value"), avg("value"), max("value")])
+        .aggregate([count(), avg("value"), max("value")])
         .slo(Slo::p99(Duration::from_millis(50)));
     let answer = query.clone().await?;
     let mut latencies = Vec::new();

@@ -2,12 +2,11 @@
 
 use std::{fs, io::Write, path::Path};
 
-use jadeflow_flow::Report;
-use jadeflow_topology::STARTER;
-use serde_json::json;
+use jadeflow_flow::Selection;
+use jadeflow_topology::{GraphFile, STARTER, mermaid};
 
-use super::output::{self, Format, plural};
-use crate::{Error, GraphFile, Registry, Topology, issue_certificates};
+use super::output::{self, plural};
+use crate::{Error, Graph, Registry, Topology, issue_certificates, job};
 
 pub(super) fn init(folder: &Path) -> Result<(), Error> {
     let file = folder.join("topology.toml");
@@ -24,20 +23,32 @@ pub(super) fn init(folder: &Path) -> Result<(), Error> {
     Ok(())
 }
 
-pub(super) fn check(file: &Path, registry: &Registry) -> Result<(), Error> {
+pub(super) fn check(file: &Path, draws: bool, registry: Registry) -> Result<(), Error> {
     let graph = GraphFile::load(file)?;
-    let contents = if graph.looks_like_one() {
-        graph.prepare(registry)?;
-        "a graph".to_owned()
+    let (contents, chart) = if graph.looks_like_one() {
+        let is_job =
+            graph.plan().sources.iter().any(|source| source.operator == Selection::OPERATOR);
+        let graph = Graph::from(graph).with(registry);
+        if is_job {
+            job::prepare(&graph.draft(), &Default::default())?;
+        } else {
+            drop(graph.prepare()?);
+        }
+        ((if is_job { "a job" } else { "a graph" }).to_owned(), graph.mermaid())
     } else {
-        let (Topology { hosts, clusters, nodes, models, .. }, warnings) = Topology::check(file)?;
+        let (topology, warnings) = Topology::check(file)?;
         warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+        let Topology { hosts, clusters, nodes, models, .. } = &topology;
         let sensors = nodes.values().map(|node| node.sensors.len()).sum();
         let counts = [hosts.len(), clusters.len(), nodes.len(), sensors, models.len()];
         let counts = counts.into_iter().zip(["host", "cluster", "node", "sensor", "model"]);
-        counts.map(|(count, noun)| plural(count as u64, noun)).collect::<Vec<_>>().join(", ")
+        let counts = Vec::from_iter(counts.map(|(count, noun)| plural(count as u64, noun)));
+        (counts.join(", "), mermaid::of_topology(&topology))
     };
-    output::print(|out| writeln!(out, "{} is valid: {contents}.", file.display()))
+    output::print(|out| match draws {
+        true => write!(out, "{chart}"),
+        false => writeln!(out, "{} is valid: {contents}.", file.display()),
+    })
 }
 
 pub(super) fn certs(topology: &Topology) -> Result<(), Error> {
@@ -49,29 +60,4 @@ pub(super) fn certs(topology: &Topology) -> Result<(), Error> {
         folder.display()
     );
     Ok(())
-}
-
-pub(super) fn run(file: &Path, format: Option<Format>, registry: &Registry) -> Result<(), Error> {
-    let graph = GraphFile::load(file)?;
-    let report = graph.prepare(registry)?.finish().map_err(|error| match error {
-        jadeflow_flow::Error::Invalid(mistakes) => Error::File(graph.place(mistakes)),
-        other => other.into(),
-    })?;
-    let Report { read, written, late, rejected, .. } = report;
-    for reject in &rejected.first {
-        eprintln!("warning: rejected {}: {}", reject.place, reject.reason);
-    }
-    let rejected = rejected.count;
-    let counts = json!({ "read": read, "written": written, "late": late, "rejected": rejected });
-    match format {
-        Some(Format::Json) => output::json(&counts),
-        Some(format) => output::table(&output::tabulate(&[counts]), format),
-        None => {
-            eprintln!(
-                "Read {} and wrote {written}; {late} late, {rejected} rejected.",
-                plural(read, "row")
-            );
-            Ok(())
-        }
-    }
 }

@@ -4,12 +4,13 @@ mod demo;
 mod files;
 mod output;
 mod query;
+mod run;
 mod status;
 mod up;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, builder::RangedU64ValueParser};
 
 use crate::{Client, Error, Registry, Topology};
 use output::{Format, FormatOption};
@@ -45,6 +46,9 @@ enum Command {
         /// The file, instead of --topology
         #[arg(conflicts_with = "topology")]
         file: Option<PathBuf>,
+        /// Print it as a Mermaid flowchart
+        #[arg(long)]
+        mermaid: bool,
         #[command(flatten)]
         fleet: Fleet,
     },
@@ -65,7 +69,7 @@ enum Command {
         #[command(flatten)]
         output: FormatOption,
     },
-    /// Run a job: aggregate a sensor over an area
+    /// Run a job: aggregate a sensor over an area, or run a graph on the nodes
     Query(Box<query::Options>),
     /// Take a stopped node or cluster off its roster
     Retire {
@@ -78,6 +82,9 @@ enum Command {
     Run {
         /// The graph file
         graph: PathBuf,
+        /// How many threads each source may keep busy [default: one for each core]
+        #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=256))]
+        threads: Option<usize>,
         /// Print the closing report to standard output, in this format
         #[arg(long)]
         format: Option<Format>,
@@ -100,22 +107,24 @@ impl CommandLine {
         match self.command {
             Command::Demo { exit } => demo::demo(exit, registry).await?,
             Command::Init { dir } => files::init(&dir)?,
-            Command::Check { file, fleet } => {
-                files::check(&file.unwrap_or(fleet.topology), &registry)?
+            Command::Check { file, mermaid, fleet } => {
+                files::check(&file.unwrap_or(fleet.topology), mermaid, registry)?
             }
             Command::Certs(fleet) => files::certs(&fleet.load()?)?,
             Command::Up { host, fleet } => up::up(fleet.load()?, host, registry).await?,
             Command::Status { fleet, output } => {
                 status::print(&fleet.with_client(Client::status).await?, output.format)?;
             }
-            Command::Query(options) => return query::query(*options).await,
+            Command::Query(options) => return query::query(*options, registry).await,
             Command::Retire { name, fleet } => {
                 fleet.with_client(async |client| client.retire(&name).await).await?;
                 eprintln!(
                     "Retired {name}. Remove it from the topology too, or a restart brings it back."
                 );
             }
-            Command::Run { graph, format } => files::run(&graph, format, &registry)?,
+            Command::Run { graph, threads, format } => {
+                run::run(&graph, threads, format, registry).await?
+            }
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -1,6 +1,6 @@
 //! `jadeflow query`.
 
-use std::{process::ExitCode, str::FromStr};
+use std::{path::PathBuf, process::ExitCode, str::FromStr};
 
 use clap::Args;
 use jadeflow_flow::Length;
@@ -10,14 +10,20 @@ use super::{
     Fleet,
     output::{self, Format, FormatOption},
 };
-use crate::{Aggregation, Answer, Error, Period, Query, Slo, Timestamp, Zone};
+use crate::{
+    Aggregation, Answer, Client, Error, Graph, Job, Period, Query, Registry, Slo, Timestamp, Zone,
+};
 
 const PARTIAL: u8 = 3;
 
 #[derive(Args)]
 pub(super) struct Options {
     /// The sensor's name in the topology
-    sensor: String,
+    #[arg(required_unless_present = "graph")]
+    sensor: Option<String>,
+    /// Run this graph file, whose sources name the sensors
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["sensor", "by", "every", "agg"])]
+    graph: Option<PathBuf>,
     /// Only nodes in this area, or in areas inside it
     #[arg(long)]
     area: Option<String>,
@@ -65,13 +71,21 @@ enum Grouping {
     Key,
 }
 
-pub(super) async fn query(options: Options) -> Result<ExitCode, Error> {
-    let ask = async |client: &crate::Client| options.apply(client.query(&options.sensor))?.await;
+pub(super) async fn query(options: Options, registry: Registry) -> Result<ExitCode, Error> {
+    let graph =
+        options.graph.as_ref().map(Graph::load).transpose()?.map(|graph| graph.with(registry));
+    let has_sinks = graph.as_ref().is_some_and(|graph| !graph.draft().plan.sinks.is_empty());
+    let ask = async |client: &Client| match &graph {
+        Some(graph) => options.apply_to_job(client.job(graph))?.await,
+        None => options.apply(client.query(options.sensor.as_deref().unwrap_or_default()))?.await,
+    };
     let answer = options.fleet.with_client(ask).await?;
     match options.output.format {
         Format::Json => output::json(&to_json(&answer))?,
         format => {
-            output::table(&answer.table, format)?;
+            if !has_sinks || format == Format::Csv {
+                output::table(&answer.table, format)?;
+            }
             eprintln!("{}", summary(&answer));
         }
     }
@@ -79,18 +93,29 @@ pub(super) async fn query(options: Options) -> Result<ExitCode, Error> {
         eprintln!("warning: partial answer: {} is missing ({})", missing.area, missing.reason);
     }
     let is_enough = answer.is_complete() || options.allow_partial;
+    if has_sinks && !is_enough {
+        eprintln!("warning: the graph's sinks were not written; --allow-partial writes them");
+    }
     Ok(if is_enough { ExitCode::SUCCESS } else { PARTIAL.into() })
 }
 
 impl Options {
+    fn time(&self, text: Option<&str>) -> Result<Option<Timestamp>, Error> {
+        text.map(|text| Timestamp::parse(text, &self.tz).map_err(Error::Invalid)).transpose()
+    }
+
+    fn apply_to_job(&self, job: Job) -> Result<Job, Error> {
+        let mut job = self.area.iter().fold(job.slo(self.slo), Job::area);
+        job = self.time(self.from.as_deref())?.into_iter().fold(job, Job::from);
+        job = self.time(self.to.as_deref())?.into_iter().fold(job, Job::to);
+        job = self.timeout.into_iter().map(Into::into).fold(job, Job::timeout);
+        Ok(if self.allow_partial { job.allow_partial() } else { job })
+    }
+
     fn apply(&self, query: Query) -> Result<Query, Error> {
-        let time = |text: &Option<String>, open| {
-            text.as_ref()
-                .map_or(Ok(open), |text| Timestamp::parse(text, &self.tz).map_err(Error::Invalid))
-        };
         let mut query = query
-            .from(time(&self.from, Timestamp::MIN)?)
-            .to(time(&self.to, Timestamp::MAX)?)
+            .from(self.time(self.from.as_deref())?.unwrap_or(Timestamp::MIN))
+            .to(self.time(self.to.as_deref())?.unwrap_or(Timestamp::MAX))
             .aggregate(self.agg.iter().map(|function| Aggregation::new(function.trim(), "value")))
             .slo(self.slo);
         for grouping in &self.by {

@@ -1,0 +1,168 @@
+//! A plan's operators, built and wired together.
+
+mod stage;
+mod wiring;
+
+use serde::{Deserialize, Serialize};
+
+pub use stage::Output;
+pub(crate) use stage::Stage;
+use stage::{Downstream, SavedStage};
+
+use crate::{
+    Batch, Error, Mistakes, Needs, Operator, Placement, Plan, Registry, Reject, Schema, StateLimit,
+    Texts, Timestamp,
+};
+
+/// Takes a batch for the sink with that number.
+pub type Deliver<'a> = dyn FnMut(usize, Batch) -> Result<(), Error> + 'a;
+
+/// The operators of a plan, ready for rows. It is driven from outside and never blocks.
+pub struct Dataflow {
+    pub(crate) streams: Vec<Stream>,
+    /// Each comes after those that feed it.
+    pub(crate) stages: Vec<Stage>,
+    /// Each source's stream. Its rejected rows are the stream after that.
+    pub(crate) sources: Vec<usize>,
+    pub(crate) sinks: Vec<usize>,
+    /// By stream.
+    watermarks: Vec<Timestamp>,
+}
+
+pub(crate) struct Stream {
+    pub name: String,
+    pub schema: Schema,
+    readers: Vec<Reader>,
+}
+
+#[derive(Clone, Copy)]
+enum Reader {
+    Stage { index: usize, input: usize },
+    Sink(usize),
+}
+
+/// The state of every operator in a dataflow.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Snapshot(Vec<SavedStage>);
+
+impl Dataflow {
+    /// Builds `plan` for sources with the given schemas, in the plan's order.
+    pub fn new(plan: &Plan, sources: &[Schema], registry: &Registry) -> Result<Self, Mistakes> {
+        let mut mistakes = Mistakes::default();
+        let sources = sources.iter().cloned().map(Some).collect();
+        let dataflow = Self::build(plan, sources, registry, StateLimit::DEFAULT, &mut mistakes);
+        mistakes.or_ok(dataflow)
+    }
+
+    /// Feeds rows to the source with that number.
+    pub fn push(&mut self, source: usize, batch: Batch, sinks: &mut Deliver) -> Result<(), Error> {
+        let stream = self.sources[source];
+        self.downstream(sinks).pass(stream, batch)
+    }
+
+    /// Feeds rows to a source's side stream `rejected`.
+    pub fn reject(
+        &mut self,
+        source: usize,
+        rows: &[Reject],
+        sinks: &mut Deliver,
+    ) -> Result<(), Error> {
+        let column = |cell: fn(&Reject) -> &String| Texts::from_iter(rows.iter().map(cell)).into();
+        let columns = vec![column(|r| &r.place), column(|r| &r.reason), column(|r| &r.text)];
+        let stream = self.sources[source] + 1;
+        self.downstream(sinks).pass(stream, Batch::new(columns))
+    }
+
+    /// Says that a source's rows before `watermark` have all come, and emits what that completes.
+    pub fn advance(
+        &mut self,
+        source: usize,
+        watermark: Timestamp,
+        sinks: &mut Deliver,
+    ) -> Result<(), Error> {
+        let stream = self.sources[source];
+        self.watermarks[stream] = self.watermarks[stream].max(watermark);
+        self.watermarks[stream + 1] = untimed(self.watermarks[stream]);
+        for index in 0..self.stages.len() {
+            let (done, stages) = self.stages.split_at_mut(index + 1);
+            let stage = &mut done[index];
+            let lowest = stage.inputs.iter().map(|input| self.watermarks[*input]).min();
+            let Some(watermark) = lowest.filter(|lowest| *lowest > stage.watermark) else {
+                continue;
+            };
+            let downstream = Downstream { streams: &self.streams, stages, first: index + 1, sinks };
+            self.watermarks[stage.output] = stage.advance(watermark, downstream)?;
+            stage.late_streams.iter().for_each(|late| self.watermarks[*late] = untimed(watermark));
+        }
+        Ok(())
+    }
+
+    /// The columns that the sink with that number receives.
+    pub fn sink_schema(&self, sink: usize) -> &Schema {
+        &self.streams[self.sinks[sink]].schema
+    }
+
+    /// How many rows came too late to be used.
+    pub fn late(&self) -> u64 {
+        self.stages.iter().map(|stage| stage.late).sum()
+    }
+
+    /// Whether any step needs its rows in order of time.
+    pub fn needs_order(&self) -> bool {
+        self.stages.iter().any(|stage| stage.operator.needs_order())
+    }
+
+    /// Whether every step takes each row by itself, so that order does not matter.
+    pub fn is_row_by_row(&self) -> bool {
+        let is_local = |operator: &dyn Operator| {
+            operator.placement() == Placement::Local && !operator.needs_order()
+        };
+        self.stages.iter().all(|stage| is_local(stage.operator.as_ref()))
+    }
+
+    /// Whether anything reads a source's rejected rows.
+    pub fn wants_rejects(&self, source: usize) -> bool {
+        !self.streams[self.sources[source] + 1].readers.is_empty()
+    }
+
+    /// The columns of each source on which the sinks' rows depend.
+    pub fn needs(&self) -> Vec<Needs> {
+        let mut needs = vec![Needs::NONE; self.streams.len()];
+        self.sinks.iter().for_each(|stream| needs[*stream] = Needs::All);
+        for stage in self.stages.iter().rev() {
+            for (index, (input, late)) in stage.inputs.iter().zip(&stage.late_streams).enumerate() {
+                let needed = stage.operator.needs(index, &needs[stage.output]);
+                needs[*input] = needed.union(needs[*late].clone()).union(needs[*input].clone());
+            }
+        }
+        self.sources.iter().map(|stream| needs[*stream].clone()).collect()
+    }
+
+    /// Saves every operator's state.
+    pub fn snapshot(&self) -> Result<Snapshot, Error> {
+        self.stages.iter().map(Stage::save).collect::<Result<_, _>>().map(Snapshot)
+    }
+
+    /// Gives a fresh dataflow's operators the state saved under their ids.
+    pub fn restore(&mut self, snapshot: &Snapshot) -> Result<(), Error> {
+        for stage in &mut self.stages {
+            if let Some(saved) = snapshot.0.iter().find(|saved| saved.id == stage.id) {
+                stage.load(saved)?;
+                self.watermarks[stage.output] = stage.promised;
+                for late in &stage.late_streams {
+                    self.watermarks[*late] = untimed(stage.watermark);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn downstream<'a>(&'a mut self, sinks: &'a mut Deliver) -> Downstream<'a> {
+        Downstream { streams: &self.streams, stages: &mut self.stages, first: 0, sinks }
+    }
+}
+
+/// A side stream has no event time, so its watermark says only whether it has ended.
+fn untimed(watermark: Timestamp) -> Timestamp {
+    if watermark == Timestamp::MAX { watermark } else { Timestamp::MIN }
+}

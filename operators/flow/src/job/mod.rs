@@ -1,0 +1,163 @@
+//! A plan cut at its aggregates, to run over a fleet.
+//!
+//! Nodes run the steps up to the cuts and send those steps' snapshots. Each tier merges the snapshots
+//! from below, and the top tier runs the rest.
+
+mod cut;
+mod selection;
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+pub use selection::Selection;
+
+use crate::{
+    Area, Batch, Dataflow, Deliver, Error, Mistakes, Plan, Registry, Schema, StateLimit, Table,
+    Texts, Timestamp, reading,
+};
+
+/// What one node, or all nodes below a tier, contribute to a job: aggregates, never readings.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Partial(Vec<ByteBuf>);
+
+/// One tier's share of a job.
+pub struct Job {
+    selections: Vec<Selection>,
+    /// The number among all sources of each selection.
+    sensors: Vec<usize>,
+    /// The other sources' numbers and rows, until they have been fed in.
+    tables: Vec<(usize, Table)>,
+    dataflow: Dataflow,
+    cuts: Vec<usize>,
+}
+
+impl Job {
+    /// The most rows that a job's step may hold, and that its answer may have.
+    pub const LIMIT: StateLimit = StateLimit(1_000_000);
+
+    /// Builds a plan whose sources are [`Selection`]s, or have their rows among its tables. Each of
+    /// its sinks stands for one table of the answer.
+    pub fn new(plan: &Plan, registry: &Registry) -> Result<Self, Error> {
+        let mut mistakes = Mistakes::default();
+        let (mut selections, mut sensors, mut tables, mut schemas) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for (number, source) in plan.sources.iter().enumerate() {
+            schemas.push(
+                if let Some(table) = plan.tables.get(&source.id).filter(|t| t.is_sound()) {
+                    tables.push((number, table.clone()));
+                    Some(table.schema.clone())
+                } else if source.operator == Selection::OPERATOR
+                    && !plan.tables.contains_key(&source.id)
+                {
+                    let (selection, schema) =
+                        source.read("sources", &mut mistakes, Selection::read).unzip();
+                    selections.extend(selection);
+                    sensors.push(number);
+                    schema
+                } else {
+                    mistakes.add(
+                        &["sources", &source.id],
+                        "it is no sensor, and its rows did not come along",
+                    );
+                    None
+                },
+            );
+        }
+        if sensors.is_empty() || plan.sinks.is_empty() {
+            mistakes.add(&["sources"], "a job needs a source of type \"sensor\", and a result");
+        }
+        let dataflow = Dataflow::build(plan, schemas, registry, Self::LIMIT, &mut mistakes);
+        let mut dataflow = mistakes.or_ok(dataflow)?;
+        let cuts = cut::find_cuts(plan, &dataflow)?;
+        cuts.iter().for_each(|cut| dataflow.stages[*cut].is_gathering = true);
+        Ok(Self { selections, sensors, tables, dataflow, cuts })
+    }
+
+    /// The readings that it is about. Other methods know each by its place here.
+    pub fn selections(&self) -> &[Selection] {
+        &self.selections
+    }
+
+    /// Whether its result can reveal a selection's series keys.
+    pub fn reads_keys(&self, selection: usize) -> bool {
+        self.dataflow.needs()[self.sensors[selection]].includes(reading::KEY)
+    }
+
+    /// Whether a node should push its readings in order of time, and call [`Self::advance`].
+    pub fn needs_order(&self) -> bool {
+        let last = self.cuts.last().map_or(0, |cut| cut + 1);
+        self.dataflow.stages[..last].iter().any(|stage| stage.operator.needs_order())
+    }
+
+    /// The columns of one table of the answer.
+    pub fn answer_schema(&self, sink: usize) -> &Schema {
+        self.dataflow.sink_schema(sink)
+    }
+
+    /// Takes selected readings from a node in `area`.
+    pub fn push(&mut self, selection: usize, readings: &Batch, area: &Area) -> Result<(), Error> {
+        self.feed_tables(&mut ignore)?;
+        let area = area.truncated(self.selections[selection].area_depth.unwrap_or(usize::MAX));
+        let mut columns = readings.columns().to_vec();
+        columns.push(Texts::repeat(area, readings.len()).into());
+        self.dataflow.push(self.sensors[selection], Batch::new(columns), &mut ignore)
+    }
+
+    /// Says that all of a selection's readings before `watermark` have been pushed.
+    pub fn advance(&mut self, selection: usize, watermark: Timestamp) -> Result<(), Error> {
+        self.dataflow.advance(self.sensors[selection], watermark, &mut ignore)
+    }
+
+    /// Takes in the contribution of a tier below.
+    pub fn merge(&mut self, partial: &Partial) -> Result<(), Error> {
+        if partial.0.len() != self.cuts.len() {
+            return Err(Error::Input("the contribution is to another job".to_owned()));
+        }
+        let mut snapshots = self.cuts.iter().zip(&partial.0);
+        snapshots
+            .try_for_each(|(cut, snapshot)| self.dataflow.stages[*cut].operator.restore(snapshot))
+    }
+
+    /// This tier's contribution to the one above.
+    pub fn into_partial(mut self) -> Result<Partial, Error> {
+        (0..self.sensors.len())
+            .try_for_each(|selection| self.advance(selection, Timestamp::MAX))?;
+        let snapshot = |cut: &usize| {
+            let operator = &mut self.dataflow.stages[*cut].operator;
+            operator.end_rows().and_then(|()| operator.snapshot()).map(ByteBuf::from)
+        };
+        self.cuts.iter().map(snapshot).collect::<Result<_, _>>().map(Partial)
+    }
+
+    /// Runs the rest of the plan, at the top tier. Gives a table for each sink.
+    pub fn finish(mut self) -> Result<Vec<Table>, Error> {
+        let empty = |sink| Table { schema: self.answer_schema(sink).clone(), batches: Vec::new() };
+        let (mut answer, mut rows) = (Vec::from_iter((0..self.dataflow.sinks.len()).map(empty)), 0);
+        let mut keep = |sink: usize, batch: Batch| {
+            rows += batch.len();
+            answer[sink].batches.push(batch);
+            Self::LIMIT.check(rows, "rows of an answer")
+        };
+        self.dataflow.stages.iter_mut().for_each(|stage| stage.is_gathering = false);
+        self.feed_tables(&mut keep)?;
+        for source in self.sensors {
+            self.dataflow.advance(source, Timestamp::MAX, &mut keep)?;
+        }
+        Ok(answer)
+    }
+
+    fn feed_tables(&mut self, sinks: &mut Deliver) -> Result<(), Error> {
+        for (source, table) in self.tables.drain(..) {
+            table
+                .batches
+                .into_iter()
+                .try_for_each(|batch| self.dataflow.push(source, batch, sinks))?;
+            self.dataflow.advance(source, Timestamp::MAX, sinks)?;
+        }
+        Ok(())
+    }
+}
+
+fn ignore(_: usize, _: Batch) -> Result<(), Error> {
+    Ok(())
+}

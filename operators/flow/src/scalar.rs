@@ -1,0 +1,224 @@
+//! Rust values that stand for one cell.
+
+use std::{fmt, mem, ops::Deref};
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use crate::{Column, Interner, Timestamp, Type, Value};
+
+/// A type that a field of a [`Row`](crate::Row), or an aggregate's result, may have.
+///
+/// Null is `None` in an `Option`, NaN in an `f64` and empty in text. The other types cannot hold it.
+pub trait Scalar: Sized {
+    /// The type of its column.
+    const TYPE: Type;
+
+    /// Reads cells by their row. It gives `None` for one that this type cannot hold.
+    fn reader(column: &Column) -> impl Fn(usize) -> Option<Self>;
+
+    /// Adds a cell to a column of type [`Self::TYPE`].
+    fn write(&self, column: &mut ColumnWriter);
+}
+
+/// Text that is cheap to clone, such as a meter's name.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Key(SmolStr);
+
+impl From<&str> for Key {
+    #[inline]
+    fn from(text: &str) -> Self {
+        Self(SmolStr::new(text))
+    }
+}
+
+impl From<String> for Key {
+    fn from(text: String) -> Self {
+        Self(text.into())
+    }
+}
+
+impl Deref for Key {
+    type Target = str;
+
+    #[inline]
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl PartialEq<&str> for Key {
+    fn eq(&self, other: &&str) -> bool {
+        self.0 == *other
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self)
+    }
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// Gathers cells into one column after another. Only the list for its type is used.
+pub struct ColumnWriter {
+    value_type: Type,
+    numbers: Vec<f64>,
+    booleans: Vec<Option<bool>>,
+    times: Vec<Timestamp>,
+    ids: Vec<u32>,
+    interner: Interner,
+}
+
+impl ColumnWriter {
+    /// Past this, endless new texts get a fresh dictionary.
+    const MAX_INTERNER_BYTES: usize = 64 << 20;
+
+    /// An empty column.
+    pub fn new(value_type: Type) -> Self {
+        let (numbers, booleans, times, ids, interner) = Default::default();
+        Self { value_type, numbers, booleans, times, ids, interner }
+    }
+
+    /// The cells written since the last call.
+    pub fn take(&mut self) -> Column {
+        fn take<T>(cells: &mut Vec<T>) -> Vec<T> {
+            mem::replace(cells, Vec::with_capacity(cells.len()))
+        }
+        let column = match self.value_type {
+            Type::Number => take(&mut self.numbers).into(),
+            Type::Boolean => take(&mut self.booleans).into(),
+            Type::Time => take(&mut self.times).into(),
+            Type::Text => self.interner.column(take(&mut self.ids)).into(),
+        };
+        if self.interner.memory() > Self::MAX_INTERNER_BYTES {
+            self.interner = Interner::default();
+        }
+        column
+    }
+}
+
+impl Scalar for f64 {
+    const TYPE: Type = Type::Number;
+
+    #[inline]
+    fn reader(column: &Column) -> impl Fn(usize) -> Option<Self> {
+        let numbers = column.numbers();
+        move |row| Some(numbers[row])
+    }
+
+    #[inline]
+    fn write(&self, column: &mut ColumnWriter) {
+        column.numbers.push(if self.is_finite() { *self } else { Self::NAN });
+    }
+}
+
+macro_rules! whole_numbers {
+    ($($integer:ty),*) => {$(
+        impl Scalar for $integer {
+            const TYPE: Type = Type::Number;
+
+            #[inline]
+            fn reader(column: &Column) -> impl Fn(usize) -> Option<Self> {
+                let numbers = column.numbers();
+                move |row| Some(numbers[row] as Self).filter(|whole| *whole as f64 == numbers[row])
+            }
+
+            #[inline]
+            fn write(&self, column: &mut ColumnWriter) {
+                column.numbers.push(*self as f64);
+            }
+        }
+    )*};
+}
+
+whole_numbers!(i32, i64, u32, u64);
+
+impl Scalar for bool {
+    const TYPE: Type = Type::Boolean;
+
+    #[inline]
+    fn reader(column: &Column) -> impl Fn(usize) -> Option<Self> {
+        let booleans = column.booleans();
+        move |row| booleans[row]
+    }
+
+    #[inline]
+    fn write(&self, column: &mut ColumnWriter) {
+        column.booleans.push(Some(*self));
+    }
+}
+
+impl Scalar for Timestamp {
+    const TYPE: Type = Type::Time;
+
+    #[inline]
+    fn reader(column: &Column) -> impl Fn(usize) -> Option<Self> {
+        let times = column.times();
+        move |row| Some(times[row]).filter(|time| *time != Self::NULL)
+    }
+
+    #[inline]
+    fn write(&self, column: &mut ColumnWriter) {
+        column.times.push(*self);
+    }
+}
+
+macro_rules! texts {
+    ($($text:ty),*) => {$(
+        impl Scalar for $text {
+            const TYPE: Type = Type::Text;
+
+            #[inline]
+            fn reader(column: &Column) -> impl Fn(usize) -> Option<Self> {
+                let texts = column.texts();
+                move |row| Some(texts.get(row).into())
+            }
+
+            #[inline]
+            fn write(&self, column: &mut ColumnWriter) {
+                column.ids.push(column.interner.intern(self));
+            }
+        }
+    )*};
+}
+
+texts!(Key, String);
+
+impl<T: Scalar> Scalar for Option<T> {
+    const TYPE: Type = T::TYPE;
+
+    #[inline]
+    fn reader(column: &Column) -> impl Fn(usize) -> Option<Self> {
+        let read = T::reader(column);
+        move |row| if column.get(row) == Value::Null { Some(None) } else { read(row).map(Some) }
+    }
+
+    #[inline]
+    fn write(&self, column: &mut ColumnWriter) {
+        match (self, T::TYPE) {
+            (Some(value), _) => value.write(column),
+            (None, Type::Number) => column.numbers.push(f64::NAN),
+            (None, Type::Boolean) => column.booleans.push(None),
+            (None, Type::Time) => column.times.push(Timestamp::NULL),
+            (None, Type::Text) => column.ids.push(0),
+        }
+    }
+}
+
+const SIGN: u64 = 1 << 63;
+
+/// A number's bits, rearranged to sort as numbers do. Both zeros are the same.
+pub(crate) fn ordinal(number: f64) -> u64 {
+    let bits = (number + 0.0).to_bits();
+    if bits & SIGN == 0 { bits | SIGN } else { !bits }
+}
+
+pub(crate) fn from_ordinal(ordinal: u64) -> f64 {
+    f64::from_bits(if ordinal & SIGN == 0 { !ordinal } else { ordinal & !SIGN })
+}

@@ -1,0 +1,189 @@
+//! Running a graph over a fleet.
+
+use std::time::{Duration, Instant};
+
+use futures_util::{FutureExt, future::BoxFuture};
+use jadeflow_fleet::Refusal;
+use jadeflow_flow::{self as flow, Mistakes, Plan, Selection, Sink, Step, Table};
+use jadeflow_run::{configure_sinks, read_table};
+use jadeflow_schedule::Budget;
+use serde_json::{Map, Value, json};
+
+use crate::{
+    Answer, Client, Error, Graph, Slo, Timestamp, client::ask_within, graph::Draft, off_thread,
+};
+
+/// A graph that reads sensors, on its way to a fleet. Await it to get the [`Answer`].
+///
+/// Steps run on the nodes up to the first aggregate, and the rest at the Master. Other sources are
+/// read here and go along, and sinks are written here.
+#[derive(Clone)]
+#[must_use]
+pub struct Job {
+    client: Client,
+    graph: Graph,
+    /// Settings for every sensor source.
+    selection: Map<String, Value>,
+    terms: Terms,
+    allows_partial: bool,
+}
+
+/// How long a job may take.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Terms {
+    pub slo: Slo,
+    pub timeout: Option<Duration>,
+}
+
+impl Job {
+    pub(crate) fn new(client: Client, graph: Graph) -> Self {
+        Self {
+            client,
+            graph,
+            selection: Map::new(),
+            terms: Terms::default(),
+            allows_partial: false,
+        }
+    }
+
+    /// Asks only the nodes in `area`, whatever the graph's sources say.
+    pub fn area(self, area: impl Into<String>) -> Self {
+        self.select("area", area.into())
+    }
+
+    /// Takes only readings at `start` or later, likewise.
+    pub fn from(self, start: Timestamp) -> Self {
+        self.select("from", start.to_string())
+    }
+
+    /// Takes only readings before `end`, likewise.
+    pub fn to(self, end: Timestamp) -> Self {
+        self.select("to", end.to_string())
+    }
+
+    /// The latency to aim for, which sets the job's place in queues. The default is p99 = 200 ms.
+    pub fn slo(mut self, slo: Slo) -> Self {
+        self.terms.slo = slo;
+        self
+    }
+
+    /// When to settle for a partial answer. The default is ten times the SLO, and at least 5 s.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.terms.timeout = Some(timeout);
+        self
+    }
+
+    /// Writes the graph's sinks even if some areas did not answer.
+    pub fn allow_partial(self) -> Self {
+        Self { allows_partial: true, ..self }
+    }
+
+    fn select(mut self, key: &str, value: String) -> Self {
+        self.selection.insert(key.to_owned(), value.into());
+        self
+    }
+
+    async fn run(self) -> Result<Answer, Error> {
+        let (draft, selection) = (self.graph.draft(), self.selection);
+        let (plan, sinks) = off_thread(move || prepare(&draft, &selection)).await?;
+        let refused = |refusal| match refusal {
+            Refusal::Plan(mistakes) => {
+                Error::Invalid(format!("the fleet lacks this graph's code: {mistakes}"))
+            }
+            other => other.into(),
+        };
+        let (answer, tables) = self.terms.ask(&self.client, plan, refused).await?;
+        if answer.is_complete() || self.allows_partial {
+            off_thread(|| Ok(write(sinks, tables)?)).await?;
+        }
+        Ok(answer)
+    }
+}
+
+impl IntoFuture for Job {
+    type Output = Result<Answer, Error>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        self.run().boxed()
+    }
+}
+
+impl Terms {
+    const SHORTEST_DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
+
+    /// Returns the answer, and the rows for each of the plan's sinks.
+    pub async fn ask(
+        self,
+        client: &Client,
+        plan: Plan,
+        refused: impl FnOnce(Refusal) -> Error,
+    ) -> Result<(Answer, Vec<Table>), Error> {
+        let started = Instant::now();
+        let usual = Self::SHORTEST_DEFAULT_TIMEOUT.max(self.slo.latency().saturating_mul(10));
+        let budget = Budget::new(self.slo, self.timeout.unwrap_or(usual));
+        let query = jadeflow_fleet::Query { plan, budget: budget.split(1, Duration::ZERO) };
+        let answer = ask_within(budget.timeout(), &client.master, query).await?.map_err(refused)?;
+        Ok((Answer::new(&answer, started.elapsed(), self.slo)?, answer.tables))
+    }
+}
+
+/// Stands in a job's plan for one table of the answer.
+pub(crate) fn answer_from(stream: &str) -> Step {
+    Step::new("answer", "answer", &json!({})).after(stream)
+}
+
+/// Checks a graph as a job, and gives the plan to send with the sinks open. No path goes along.
+pub(crate) fn prepare(
+    draft: &Draft,
+    selection: &Map<String, Value>,
+) -> Result<(Plan, Vec<Box<dyn Sink>>), Error> {
+    let (registry, folder, mut mistakes) = (draft.registry(), draft.folder(), Mistakes::default());
+    let (mut plan, mut files) = (draft.plan.clone(), Vec::new());
+    for source in &mut plan.sources {
+        if source.operator == Selection::OPERATOR {
+            let mut settings: Map<_, _> =
+                serde_json::from_str(&source.parameters).unwrap_or_default();
+            settings.extend(selection.clone());
+            source.parameters = Value::from(settings).to_string();
+        } else if let Some((table, file)) = read_table(source, &registry, folder, &mut mistakes) {
+            plan.tables.insert(source.id.clone(), table);
+            files.extend(file);
+            *source = Step::new(&source.id, "table", &json!({}));
+        }
+    }
+    for step in plan.steps.iter().filter(|step| draft.capturing.contains(&step.operator)) {
+        let advice = "its closure captures values, which cannot travel; use SQL or a `Process`";
+        mistakes.add(&["steps", &step.id], advice);
+    }
+    let files = Vec::from_iter(files.iter().map(AsRef::as_ref));
+    let origins = configure_sinks(&plan, &registry, folder, &files, &mut mistakes);
+    let origins = draft.judge(mistakes.or_ok(origins))?;
+
+    plan.sinks.iter_mut().for_each(|sink| sink.parameters = json!({}).to_string());
+    if plan.sinks.is_empty() {
+        let is_last =
+            |step: &&Step| plan.steps.iter().flat_map(Step::feeders).all(|id| id != step.id);
+        let last = plan.steps.iter().chain(&plan.sources).filter(is_last);
+        plan.sinks = last.map(|step| answer_from(&step.id)).collect();
+        if plan.sinks.len() > 1 {
+            return Err(Error::Invalid(
+                "this graph has several results, so each needs a sink".to_owned(),
+            ));
+        }
+    }
+    registry.pin(&mut plan);
+    let job = draft.explain(flow::Job::new(&plan, &registry))?;
+    let open = |(number, (origin, step)): (usize, (&Box<dyn flow::OpenSink>, &Step))| {
+        origin.open(job.answer_schema(number)).map_err(|error| error.under(&["sinks", &step.id]))
+    };
+    let sinks = draft.explain(origins.iter().zip(&plan.sinks).enumerate().map(open).collect())?;
+    Ok((plan, sinks))
+}
+
+fn write(mut sinks: Vec<Box<dyn Sink>>, tables: Vec<Table>) -> Result<(), flow::Error> {
+    for (sink, table) in sinks.iter_mut().zip(tables) {
+        table.batches.iter().try_for_each(|batch| sink.write(batch))?;
+    }
+    sinks.into_iter().try_for_each(Sink::finish)
+}

@@ -1,0 +1,19 @@
+//! Runs a graph on one machine: reads its sources, keeps event time, and writes its sinks.
+//!
+//! This crate depends on no Jadeflow crate but the engine, and never on an async runtime.
+
+mod clock;
+mod control;
+mod feed;
+mod input;
+mod outlet;
+mod pass;
+mod run;
+mod sort;
+mod spool;
+
+pub use control::Control;
+pub use input::read_table;
+pub use outlet::configure_sinks;
+pub use run::{Report, Run};
+pub use sort::{DiskSort, Sorted};
