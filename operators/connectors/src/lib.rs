@@ -5,6 +5,7 @@
 //!
 //! [`register`] lets graphs name the connectors. [`SensorSource`] is what feeds a sensor.
 
+mod day;
 mod file;
 mod position;
 mod sensor;
@@ -14,12 +15,13 @@ mod writer;
 
 use jadeflow_flow::Registry;
 
+pub use file::GraphFile;
 pub use sensor::SensorSource;
 pub use writer::{CsvWriter, display};
 
 /// Adds the graph source `file` and the graph sink `file`.
 pub fn register(registry: Registry) -> Registry {
     registry
-        .source("file", |settings, folder| Some(Box::new(file::GraphFile::read(settings, folder)?)))
+        .source("file", |settings, folder| Some(Box::new(GraphFile::read(settings, folder)?)))
         .sink("file", |settings, folder| Some(Box::new(sink::FileSink::read(settings, folder)?)))
 }

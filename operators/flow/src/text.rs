@@ -248,7 +248,7 @@ impl Interner {
     /// the next id is known without hashing.
     #[inline(always)]
     fn find(&mut self, bytes: &[u8]) -> Option<u32> {
-        let is_it = |id: &u32| self.dictionary.bytes(*id) == bytes;
+        let is_it = |id: &u32| are_same(self.dictionary.bytes(*id), bytes);
         let likely = self.latest.wrapping_add(self.step);
         let id = if self.step <= 1 && (likely as usize) < self.dictionary.size && is_it(&likely) {
             likely
@@ -263,8 +263,31 @@ impl Interner {
     fn insert(&mut self, text: &str) -> u32 {
         let id = Arc::make_mut(&mut self.dictionary).push(text);
         let hash = |id: &u32| self.hasher.hash_one(self.dictionary.bytes(*id));
+        if self.ids.len() == self.ids.capacity() {
+            // Growing by itself, the table would visit the texts at random, and miss the cache.
+            self.ids = HashTable::with_capacity(2 * self.ids.len());
+            for id in 0..id {
+                self.ids.insert_unique(hash(&id), id, hash);
+            }
+        }
         self.ids.insert_unique(hash(&id), id, hash);
         self.bytes += text.len();
         id
+    }
+}
+
+/// At the length of most keys, a call to compare them would cost more than the work.
+#[inline(always)]
+fn are_same(one: &[u8], other: &[u8]) -> bool {
+    fn ends_agree<const N: usize>(one: &[u8], other: &[u8]) -> bool {
+        let last = one.len() - N;
+        one[last..][..N] == other[last..][..N] && one[..N] == other[..N]
+    }
+    match one.len() {
+        length if length != other.len() => false,
+        8..=16 => ends_agree::<8>(one, other),
+        4..8 => ends_agree::<4>(one, other),
+        17..=32 => ends_agree::<16>(one, other),
+        _ => one == other,
     }
 }

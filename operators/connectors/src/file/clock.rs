@@ -7,20 +7,43 @@ use jiff::tz::{AmbiguousOffset, Offset};
 
 use super::{
     flaw::Flaw,
-    stamp::{DAY, SECOND, Stamp, in_range},
+    stamp::{Stamp, in_range},
 };
+use crate::day::{DAY, SECOND, ZoneDay};
 
 /// The instant of a stamp, and a later one if the clocks showed it twice.
 pub type Instants = (Timestamp, Option<Timestamp>);
 
-/// When the interval began that `stamp` marks `delay` later.
-#[inline]
-pub fn place(stamp: Stamp, delay: Length, zone: &Zone) -> Result<Instants, Flaw> {
-    let (Stamp::Instant(nanos) | Stamp::Wall(nanos)) = stamp;
-    let start = Timestamp(in_range(i128::from(nanos) - i128::from(delay.nanos()))?);
-    if matches!(stamp, Stamp::Instant(_)) || *zone == Zone::UTC {
-        return Ok((start, None));
+/// Places the stamps of one column.
+pub struct WallClock<'a> {
+    zone: &'a Zone,
+    /// How long after the start of its interval a stamp lies.
+    delay: Length,
+    today: ZoneDay,
+}
+
+impl<'a> WallClock<'a> {
+    pub fn new(zone: &'a Zone, delay: Length) -> Self {
+        Self { zone, delay, today: ZoneDay::default() }
     }
+
+    /// When the interval began that `stamp` marks.
+    #[inline(always)]
+    pub fn place(&mut self, stamp: Stamp) -> Result<Instants, Flaw> {
+        let (Stamp::Instant(nanos) | Stamp::Wall(nanos)) = stamp;
+        let start = Timestamp(in_range(nanos.saturating_sub(self.delay.nanos()).into())?);
+        if matches!(stamp, Stamp::Instant(_)) {
+            return Ok((start, None));
+        }
+        match self.today.steady_offset(self.zone, start) {
+            Some(offset) => Ok((start.shifted(-i64::from(offset.seconds()) * SECOND), None)),
+            None => place_near_change(start, self.delay, self.zone),
+        }
+    }
+}
+
+#[cold]
+fn place_near_change(start: Timestamp, delay: Length, zone: &Zone) -> Result<Instants, Flaw> {
     let at = |offset: Offset| start.shifted(-i64::from(offset.seconds()) * SECOND);
     match zone.rules().to_ambiguous_timestamp(Zone::UTC.local(start)).offset() {
         AmbiguousOffset::Unambiguous { offset } => Ok((at(offset), None)),
@@ -31,23 +54,25 @@ pub fn place(stamp: Stamp, delay: Length, zone: &Zone) -> Result<Instants, Flaw>
         }
         // An interval that ends just after the change began before it.
         AmbiguousOffset::Gap { after, .. } if delay.nanos() > 0 => {
-            place(stamp, Length::default(), zone).and(Ok((at(after), None)))
+            let stamp = start.shifted(delay.nanos());
+            place_near_change(stamp, Length::default(), zone).and(Ok((at(after), None)))
         }
         AmbiguousOffset::Gap { .. } => Err(Flaw::SkippedTime),
     }
 }
 
 /// A stamp in the hour that is repeated when the clocks go back.
+#[derive(Clone, Copy)]
 pub struct Repeat {
     pub earlier: Timestamp,
     pub later: Timestamp,
-    /// Whether the file came to this hour from a later one.
-    pub is_newest_first: bool,
 }
 
 /// Decides from the order of a series' rows which time round each of them means.
 #[derive(Default)]
 pub struct RepeatedHours {
+    /// The latest row's time outside a repeated hour. It tells from which side the file comes.
+    latest: Option<Timestamp>,
     /// By series and day.
     courses: HashMap<(u64, i64), Course>,
     /// By series and stamp: whether its first row was the second time round, or `None` if it has
@@ -66,8 +91,14 @@ impl RepeatedHours {
     /// Past this many stamps, order alone decides.
     const MAX_TAKEN: usize = 200_000;
 
-    pub fn choose(&mut self, series: u64, repeat: &Repeat) -> Result<Timestamp, Flaw> {
-        let Repeat { earlier, later, is_newest_first } = *repeat;
+    /// Takes note of rows that lie outside a repeated hour.
+    pub fn pass(&mut self, times: &[Timestamp]) {
+        self.latest = times.iter().copied().rfind(|time| *time != Timestamp::NULL).or(self.latest);
+    }
+
+    pub fn choose(&mut self, series: u64, repeat: Repeat) -> Result<Timestamp, Flaw> {
+        let Repeat { earlier, later } = repeat;
+        let is_newest_first = self.latest > Some(later);
         let fresh = Course { is_newest_first, furthest: i64::MIN, has_turned_back: false };
         let course = self.courses.entry((series, earlier.0.div_euclid(DAY))).or_insert(fresh);
         let progress = if course.is_newest_first { -earlier.0 } else { earlier.0 };

@@ -1,13 +1,14 @@
 //! Turns one column of a block into values.
 
-use jadeflow_flow::{Column, Interner, Length, Timestamp, Type, Zone};
+use jadeflow_flow::{Column, Interner, Length, Timestamp};
 
 use super::{
-    clock::{self, Instants, Repeat, RepeatedHours},
+    block::{Block, are_same, content},
+    clock::{Repeat, WallClock},
+    digits,
     flaw::Flaw,
     number::{self, Decimal, is_code, is_missing, parse_boolean},
-    records::{Block, Row},
-    stamp::StampParser,
+    stamp::{DateOrder, StampParser},
     table::Table,
 };
 
@@ -16,157 +17,128 @@ const MAX_INTERNER_BYTES: usize = 64 << 20;
 /// Other text is seldom looked up by its id, so less of it is worth remembering.
 const MAX_NOTE_BYTES: usize = 2 << 20;
 
-/// Reads one column of a file, block after block.
-pub struct ColumnParser {
-    /// The column's place in the file.
-    pub index: usize,
-    pub cells: Cells,
+/// One column of a block.
+pub struct Values {
+    /// One value for each row. A cell that cannot be read is null.
+    pub column: Column,
+    /// The rows whose cells cannot be read.
+    pub flaws: Vec<(usize, Flaw)>,
+    /// The rows that lie in a repeated hour. For now each has its earlier instant.
+    pub repeats: Vec<(usize, Repeat)>,
 }
 
-/// What a column holds, and what is remembered from one cell to the next.
-pub enum Cells {
-    Numbers { decimal: Option<Decimal>, is_guessed: bool },
-    Booleans,
-    Texts { interner: Interner, max_bytes: usize, is_required: bool },
-    Times(Box<Times>),
-}
-
-/// A cell that could not be read.
-pub struct Fault {
-    pub row: usize,
+/// Where a column's cells are.
+#[derive(Clone, Copy)]
+pub struct Cells<'a> {
+    pub table: &'a Table,
+    pub block: &'a Block,
     pub column: usize,
-    pub flaw: Flaw,
 }
 
-impl ColumnParser {
-    pub fn new(table: &Table, index: usize) -> Self {
-        let options = &table.options;
-        let cells = match table.type_of(index) {
-            Type::Number => {
-                Cells::Numbers { decimal: options.decimal, is_guessed: table.is_guessed(index) }
-            }
-            Type::Boolean => Cells::Booleans,
-            Type::Text => {
-                let is_key = table.schema.keys.contains(&index);
-                Cells::Texts {
-                    interner: Interner::default(),
-                    max_bytes: if is_key { MAX_INTERNER_BYTES } else { MAX_NOTE_BYTES },
-                    is_required: is_key && options.requires_keys,
-                }
-            }
-            Type::Time => Cells::Times(Box::new(Times::new(table, index))),
-        };
-        Self { index, cells }
-    }
-
-    /// One value for each row. A cell that cannot be read is null, and is added to `faults`.
-    pub fn parse(&mut self, block: &Block, faults: &mut Vec<Fault>) -> Column {
-        let column = self.index;
-        let mut each = EachRow { block, column, faults };
-        match &mut self.cells {
-            &mut Cells::Numbers { decimal, is_guessed } => {
-                let number = |_, row: Row<'_>| match row.cell(column) {
+impl Cells<'_> {
+    pub fn numbers(self, decimal: Option<Decimal>) -> Values {
+        let is_guessed = self.table.is_guessed(self.column);
+        let strip = self.block.strip(self.column);
+        let (mut numbers, mut flaws) = (digits::parse(&strip.words(), decimal), Vec::new());
+        // With no early exit, this test is done on several numbers at once.
+        if numbers.iter().fold(false, |found, number| found | number.is_nan()) {
+            let cells = numbers.iter_mut().zip(strip.raw()).enumerate();
+            for (row, (number, raw)) in cells.filter(|(_, (number, _))| number.is_nan()) {
+                let parsed = match content(raw) {
                     cell if is_guessed && is_code(cell) => Err(Flaw::Code),
                     cell => number::parse(cell, decimal),
                 };
-                each.read(f64::NAN, number).into()
-            }
-            Cells::Booleans => each.read(None, |_, row| parse_boolean(row.cell(column))).into(),
-            Cells::Texts { interner, max_bytes, is_required } => {
-                if interner.memory() > *max_bytes {
-                    *interner = Interner::default();
+                match parsed {
+                    Ok(parsed) => *number = parsed,
+                    Err(flaw) => flaws.push((row, flaw)),
                 }
-                let ids = each.read(0, |_, row| match row.cell(column) {
-                    [] if *is_required => Err(Flaw::NoKey),
-                    cell => interner.intern_bytes(cell).map_err(|_| Flaw::NotUtf8),
-                });
-                interner.column(ids).into()
             }
-            Cells::Times(times) => times.parse(each).into(),
         }
+        Values { column: numbers.into(), flaws, repeats: Vec::new() }
     }
-}
 
-/// The state of a column of times.
-pub struct Times {
-    pub stamps: StampParser,
-    /// The latest block's rows that lie in a repeated hour. For now each has its earlier instant.
-    pub repeats: Vec<(usize, Repeat)>,
-    pub repeated_hours: RepeatedHours,
-    zone: Zone,
-    is_event_time: bool,
-    clock: Option<usize>,
-    delay: Length,
-    /// The latest time outside a repeated hour.
-    latest: Timestamp,
-}
+    pub fn booleans(self) -> Values {
+        let strip = self.block.strip(self.column);
+        let (truths, flaws) = self.read(strip.raw(), None, |_, raw| parse_boolean(content(raw)));
+        Values { column: truths.into(), flaws, repeats: Vec::new() }
+    }
 
-impl Times {
-    fn new(table: &Table, column: usize) -> Self {
-        let (options, is_event_time) = (&table.options, table.schema.time == Some(column));
-        Self {
-            stamps: StampParser::new(options.date_order, options.epoch),
-            repeats: Vec::new(),
-            repeated_hours: RepeatedHours::default(),
-            zone: options.zone.clone(),
-            is_event_time,
-            clock: table.clock.filter(|_| is_event_time),
-            delay: if is_event_time { options.stamp_delay } else { Length::default() },
-            latest: Timestamp::MIN,
+    pub fn times(self, date_order: Option<DateOrder>) -> Values {
+        let dates = self.block.strip(self.column);
+        match self.table.clock.filter(|_| self.is_event_time()) {
+            None => self.read_times(dates.raw().map(|date| (date, None)), date_order),
+            Some(clock) => {
+                let clocks = self.block.strip(clock);
+                self.read_times(dates.raw().zip(clocks.raw().map(Some)), date_order)
+            }
         }
     }
 
-    fn parse(&mut self, mut each: EachRow<'_>) -> Vec<Timestamp> {
-        let column = each.column;
-        self.repeats.clear();
+    /// `interner` is the column's own, from block to block.
+    pub fn texts(self, interner: &mut Interner) -> Values {
+        let is_key = self.table.schema.keys.contains(&self.column);
+        let is_required = is_key && self.table.options.requires_keys;
+        if interner.memory() > if is_key { MAX_INTERNER_BYTES } else { MAX_NOTE_BYTES } {
+            *interner = Interner::default();
+        }
+        let strip = self.block.strip(self.column);
+        let (ids, flaws) = self.read(strip.raw(), 0, |_, raw| match content(raw) {
+            [] if is_required => Err(Flaw::NoKey),
+            cell => interner.intern_bytes(cell).map_err(|_| Flaw::NotUtf8),
+        });
+        Values { column: interner.column(ids).into(), flaws, repeats: Vec::new() }
+    }
+
+    fn read_times<'a>(
+        self,
+        cells: impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)>,
+        date_order: Option<DateOrder>,
+    ) -> Values {
+        let (options, is_event_time) = (&self.table.options, self.is_event_time());
+        let delay = if is_event_time { options.stamp_delay } else { Length::default() };
+        let mut stamps = StampParser::new(date_order, options.epoch);
+        let mut wall_clock = WallClock::new(&options.zone, delay);
+        let mut repeats = Vec::new();
         // A fleet's rows come in runs with one stamp, which is parsed once.
         let mut run = None;
-        each.read(Timestamp::NULL, |index, row| {
-            let cells = (row.cell(column), self.clock.map(|clock| row.cell(clock)));
-            let (earlier, later) = match run {
-                Some((known, instants)) if known == cells => instants,
-                _ => run.insert((cells, self.instants(cells.0, cells.1)?)).1,
+        let (times, flaws) = self.read(cells, Timestamp::NULL, |row, (date, clock)| {
+            if let Some((known_date, known_clock, time)) = run
+                && are_same(known_date, date)
+                && clock.is_none_or(|clock| known_clock == Some(clock))
+            {
+                return Ok(time);
+            }
+            let (earlier, later) = match stamps.parse(content(date), clock.map(content)) {
+                Err(_) if !is_event_time && is_missing(content(date)) => (Timestamp::NULL, None),
+                stamp => wall_clock.place(stamp?)?,
             };
             match later {
-                None => self.latest = earlier,
-                Some(later) => {
-                    let is_newest_first = self.latest > later;
-                    self.repeats.push((index, Repeat { earlier, later, is_newest_first }));
-                }
+                None => run = Some((date, clock, earlier)),
+                Some(later) => repeats.push((row, Repeat { earlier, later })),
             }
             Ok(earlier)
-        })
+        });
+        Values { column: times.into(), flaws, repeats }
     }
 
-    fn instants(&mut self, cell: &[u8], clock: Option<&[u8]>) -> Result<Instants, Flaw> {
-        if !self.is_event_time && is_missing(cell) {
-            return Ok((Timestamp::NULL, None));
-        }
-        clock::place(self.stamps.parse(cell, clock)?, self.delay, &self.zone)
-    }
-}
-
-struct EachRow<'a> {
-    block: &'a Block,
-    column: usize,
-    faults: &'a mut Vec<Fault>,
-}
-
-impl<'a> EachRow<'a> {
     // Each type of column gets a loop of its own, with the registers to itself.
     #[inline(never)]
-    fn read<T: Copy>(
-        &mut self,
+    fn read<C, T: Copy>(
+        self,
+        cells: impl Iterator<Item = C>,
         null: T,
-        mut parse: impl FnMut(usize, Row<'a>) -> Result<T, Flaw>,
-    ) -> Vec<T> {
-        let mut values = vec![null; self.block.len()];
-        for (index, (row, value)) in self.block.rows().zip(&mut values).enumerate() {
-            match parse(index, row) {
-                Ok(parsed) => *value = parsed,
-                Err(flaw) => self.faults.push(Fault { row: index, column: self.column, flaw }),
-            }
-        }
-        values
+        mut parse: impl FnMut(usize, C) -> Result<T, Flaw>,
+    ) -> (Vec<T>, Vec<(usize, Flaw)>) {
+        let (mut values, mut flaws) = (vec![null; self.block.len()], Vec::new());
+        let slots = values.as_mut_slice();
+        cells.enumerate().for_each(|(row, cell)| match parse(row, cell) {
+            Ok(parsed) => slots[row] = parsed,
+            Err(flaw) => flaws.push((row, flaw)),
+        });
+        (values, flaws)
+    }
+
+    fn is_event_time(self) -> bool {
+        self.table.schema.time == Some(self.column)
     }
 }

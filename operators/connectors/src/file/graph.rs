@@ -15,6 +15,7 @@ use super::{
 pub struct GraphFile(Options);
 
 impl GraphFile {
+    /// Checks a source's table, without its `type`. Relative paths start at `folder`.
     pub fn read(settings: &mut Settings<'_>, folder: &Path) -> Option<Self> {
         let keys = settings.list("key").unwrap_or_default();
         let mut options = Options::read(settings, folder, keys, &Zone::UTC)?;
@@ -60,10 +61,14 @@ impl Replay for Selection {
         (self.table.fingerprint(), &self.columns)
     }
 
-    fn next(&mut self, rejects: &mut Rejects) -> Result<Option<Batch>, Error> {
+    fn progress(&self) -> f64 {
+        self.reader.as_ref().map_or(0.0, Reader::progress)
+    }
+
+    fn next(&mut self, threads: usize, rejects: &mut Rejects) -> Result<Option<Batch>, Error> {
         let reader = match &mut self.reader {
             Some(reader) => reader,
-            unopened => unopened.insert(Reader::new(&self.table, &self.columns, None)?),
+            unopened => unopened.insert(Reader::new(&self.table, &self.columns, None, threads)?),
         };
         Ok(reader.next(rejects)?.map(|rows| rows.batch))
     }

@@ -5,13 +5,14 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use jadeflow_flow::Error;
 
 use super::{
+    block::Row,
     number::is_number,
-    records::{Records, Row},
+    records::{Records, Syntax},
     stamp::is_stamp,
     text::TextFile,
 };
 
-const MAX_COLUMNS: usize = 4096;
+pub const MAX_COLUMNS: usize = 4096;
 const SAMPLE_ROWS: usize = 200;
 /// A tie goes to the later one, since commas also stand inside numbers.
 const DELIMITERS: [u8; 4] = *b",|;\t";
@@ -19,12 +20,10 @@ const DELIMITERS: [u8; 4] = *b",|;\t";
 /// Where a file's table stands.
 #[derive(Clone)]
 pub struct Layout {
-    pub delimiter: u8,
+    pub syntax: Syntax,
     pub names: Vec<String>,
     /// The line after the header and any rows of units.
     pub first_line: u64,
-    /// How many cells most rows have.
-    pub usual_width: usize,
 }
 
 impl Layout {
@@ -56,11 +55,11 @@ impl Layout {
         };
         // A row of units counts as one only if data follows. Else it is data that cannot be read.
         let units = below.iter().position(|row| !row.could_be_units()).filter(|count| *count <= 2);
+        let usual_width = commonest(below.iter().map(|row| row.width)).unwrap_or(0);
         Ok(Self {
-            delimiter,
+            syntax: Syntax::Csv { delimiter, usual_width },
             names: header.cells.iter().zip(1..).map(name).collect(),
-            first_line: rows[at + units.unwrap_or(0)].line + 1,
-            usual_width: commonest(below.iter().map(|row| row.width)).unwrap_or(0),
+            first_line: rows[at + units.unwrap_or(0)].next_line,
         })
     }
 }
@@ -76,6 +75,7 @@ pub fn commonest<T: Ord>(values: impl IntoIterator<Item = T>) -> Option<T> {
 
 struct SampleRow {
     line: u64,
+    next_line: u64,
     width: usize,
     /// Without the empty ones at the end.
     cells: Vec<String>,
@@ -88,7 +88,8 @@ impl SampleRow {
         let cells = || row.cells().take(row.filled_width().min(MAX_COLUMNS + 1));
         let text = |cell| String::from_utf8_lossy(cell).trim().to_owned();
         Self {
-            line: row.line,
+            line: row.line(),
+            next_line: row.next_line(),
             width: row.width(),
             cells: cells().map(text).collect(),
             first_stamp: cells().position(is_stamp),
@@ -110,7 +111,7 @@ impl SampleRow {
 
 fn sample(file: &TextFile, delimiter: u8) -> Result<Vec<SampleRow>, Error> {
     const MAX_BLOCKS: usize = 8;
-    let mut records = Records::open(file, delimiter, 1)?;
+    let mut records = Records::open(file, Syntax::Csv { delimiter, usual_width: 1 }, 1)?;
     let mut rows = Vec::new();
     for _ in 0..MAX_BLOCKS {
         let wanted = SAMPLE_ROWS - rows.len();

@@ -3,21 +3,30 @@
 //! | Layer | Gives |
 //! |---|---|
 //! | `text` | UTF-8, from any encoding |
-//! | `records` | Blocks of rows and cells |
+//! | `chunks` | Runs of whole lines |
+//! | `records` | Each `block` of rows and cells, as `csv` splits it |
 //! | `layout` | The delimiter, the header and the first row of data |
 //! | `table` | Named and typed columns, and answers that take the whole file |
-//! | `column` | A block's values, by way of `number`, `stamp` and `clock` |
-//! | `reader` | Batches, and rejected rows |
+//! | `column` | A block's values, by way of `digits`, `number`, `stamp` and `clock` |
+//! | `pass` | Blocks in order, which `parser` has worked on in a `pool` of threads |
+//! | `reader` | Batches, and a `verdict` on each row |
 //! | `readings` | A sensor's series, checked and in order |
 //! | `graph`, `sensor` | Sources, which `resume` lets continue after a restart |
 
+mod block;
+mod chunks;
 mod clock;
 mod column;
+mod csv;
+mod digits;
 mod flaw;
 mod graph;
 mod layout;
 mod number;
 mod options;
+mod parser;
+mod pass;
+mod pool;
 mod reader;
 mod readings;
 mod records;
@@ -28,6 +37,7 @@ mod sensor;
 mod stamp;
 mod table;
 mod text;
+mod verdict;
 
 pub use graph::GraphFile;
 pub use sensor::SensorFile;

@@ -59,7 +59,7 @@ impl Decimal {
         only(Self::ALL, |decimal| decimal.read(cell).is_some())
     }
 
-    fn mark(self) -> u8 {
+    pub fn mark(self) -> u8 {
         if self == Self::Point { b'.' } else { b',' }
     }
 
@@ -103,7 +103,7 @@ fn split_sign(text: &str) -> (f64, &str) {
     negated.map_or((1.0, text.strip_prefix('+').unwrap_or(text)), |unsigned| (-1.0, unsigned))
 }
 
-/// Reads the usual reading: a few digits, perhaps with a minus and a decimal mark.
+/// Reads a few digits, perhaps with a minus and a decimal mark.
 ///
 /// The digits and the power of ten are both exact as floats, so the division rounds correctly.
 #[inline]
@@ -138,6 +138,7 @@ fn append_digits(mut number: i64, mut text: &[u8]) -> (i64, &[u8]) {
 #[cold]
 fn parse_any(cell: &[u8], decimal: Option<Decimal>) -> Result<f64, Flaw> {
     let number = match decimal {
+        _ if cell.is_empty() => None,
         Some(decimal) => decimal.read(cell),
         None => match Decimal::ALL.map(|decimal| decimal.read(cell)) {
             [one, other] if one == other => one,

@@ -2,29 +2,52 @@
 
 use std::sync::Arc;
 
-use jadeflow_flow::{Batch, Column, Error, Expression, Reject, Rejects, Schema, Type};
+use jadeflow_flow::{
+    Batch, Column, Error, Expression, Interner, Reject, Rejects, Schema, Timestamp,
+};
 
 use super::{
-    column::{Cells, ColumnParser, Fault},
+    block::Block,
+    clock::RepeatedHours,
+    column::{Cells, Values},
     flaw::Flaw,
-    number::Decimal,
-    records::{Block, Records, Row},
-    stamp::DateOrder,
+    parser::{Parsed, Parser},
+    pass::Pass,
     table::Table,
+    verdict::{Verdict, describe},
 };
 use crate::position::digest;
 
 /// One pass over some columns of a table.
 pub struct Reader {
-    records: Records,
-    parser: BlockParser,
+    pass: Pass,
+    parser: Arc<Parser>,
+    memories: Vec<Memory>,
+    condition: Option<Expression>,
+    first_reject: Option<Reject>,
     has_yielded: bool,
 }
 
-/// A batch that is not empty, and the line of each row.
+/// A batch that is not empty, and where its rows came from.
 pub struct Rows {
     pub batch: Batch,
-    pub lines: Vec<u64>,
+    block: Block,
+    verdicts: Vec<Verdict>,
+}
+
+/// What a column carries from one block to the next.
+#[derive(Default)]
+struct Memory {
+    interner: Interner,
+    repeated_hours: RepeatedHours,
+}
+
+impl Rows {
+    /// The line of each row.
+    pub fn lines(&self) -> impl Iterator<Item = u64> {
+        let rows = self.block.rows().zip(&self.verdicts);
+        rows.filter(|(_, verdict)| **verdict == Verdict::Kept).map(|(row, _)| row.line())
+    }
 }
 
 impl Reader {
@@ -33,215 +56,151 @@ impl Reader {
         table: &Table,
         columns: &[usize],
         condition: Option<Expression>,
+        threads: usize,
     ) -> Result<Self, Error> {
-        let parser = BlockParser {
-            table: table.clone(),
-            columns: columns.iter().map(|column| ColumnParser::new(table, *column)).collect(),
+        let parser = Arc::new(Parser::new(table, columns));
+        Ok(Self {
+            pass: Pass::new(parser.clone(), threads)?,
+            parser,
+            memories: columns.iter().map(|_| Memory::default()).collect(),
             condition,
             first_reject: None,
-        };
-        Ok(Self { records: table.records()?, parser, has_yielded: false })
+            has_yielded: false,
+        })
     }
 
     /// The next rows, or `None` at the end of the file.
     pub fn next(&mut self, rejects: &mut Rejects) -> Result<Option<Rows>, Error> {
-        while let Some(block) = self.records.next()? {
-            let rows = self.parser.parse(block, rejects)?;
+        while let Some(parsed) = self.pass.next()? {
+            let rows = self.finish(parsed, rejects)?;
             if !rows.batch.is_empty() {
                 self.has_yielded = true;
                 return Ok(Some(rows));
             }
         }
-        let BlockParser { table, condition, first_reject, .. } = &self.parser;
-        match (first_reject, condition) {
+        match (&self.first_reject, &self.condition) {
             _ if self.has_yielded => Ok(None),
             (Some(Reject { place, reason, .. }), _) => {
                 Err(Error::Input(format!("no row can be read; {place}: {reason}")))
             }
             (None, Some(_)) => {
-                Err(Error::Input(format!("no row of {} meets `where`", table.file.name)))
+                let name = &self.parser.table.file.name;
+                Err(Error::Input(format!("no row of {name} meets `where`")))
             }
             (None, None) => Ok(None),
         }
     }
-}
 
-struct BlockParser {
-    table: Table,
-    columns: Vec<ColumnParser>,
-    condition: Option<Expression>,
-    first_reject: Option<Reject>,
-}
+    /// The share of the file that has been read.
+    pub fn progress(&self) -> f64 {
+        self.pass.progress()
+    }
 
-/// What becomes of a row.
-#[derive(Clone, Copy, PartialEq)]
-enum Verdict {
-    Kept,
-    /// It does not meet the condition, so its other cells do not matter.
-    Unwanted,
-    /// Its cells do not line up with the header.
-    Misshapen,
-    Flawed {
-        column: usize,
-        flaw: Flaw,
-    },
-}
+    /// Does the work on a block that depends on those before it.
+    fn finish(&mut self, parsed: Parsed, rejects: &mut Rejects) -> Result<Rows, Error> {
+        let Parsed { block, values, mut verdicts, .. } = parsed;
+        let mut values = self.add_texts(&block, values);
+        self.judge(&values, &mut verdicts);
+        if self.settle(&block, &values, &verdicts)? {
+            return self.finish(self.parser.parse(block), rejects);
+        }
+        self.order_repeated_hours(&block, &mut values, &mut verdicts);
 
-impl BlockParser {
-    fn parse(&mut self, block: &Block, rejects: &mut Rejects) -> Result<Rows, Error> {
-        let (mut columns, mut verdicts) = loop {
-            let mut faults = Vec::new();
-            let parse = |column: &mut ColumnParser| column.parse(block, &mut faults);
-            let columns: Vec<_> = self.columns.iter_mut().map(parse).collect();
-            let verdicts = self.judge(block, &columns, &faults);
-            let is_open = |fault: &&Fault| {
-                matches!(fault.flaw, Flaw::OpenDecimal | Flaw::OpenDateOrder)
-                    && matches!(verdicts[fault.row], Verdict::Flawed { .. })
-            };
-            match faults.iter().find(is_open) {
-                Some(fault) => self.settle(block, fault)?,
-                None => break (columns, verdicts),
-            }
-        };
-        self.order_repeated_hours(block, &mut columns, &mut verdicts);
-
-        let mut lines: Vec<_> = block.lines().collect();
-        let mut batch = Batch::new(columns);
+        let mut batch = Batch::new(values.into_iter().map(|values| values.column).collect());
         if verdicts.iter().any(|verdict| *verdict != Verdict::Kept) {
-            lines.clear();
             for (row, verdict) in block.rows().zip(&verdicts) {
-                match verdict {
-                    Verdict::Kept => lines.push(row.line),
-                    Verdict::Unwanted => {}
-                    _ => {
-                        let describe = || describe(&self.table, row, *verdict);
-                        self.first_reject.get_or_insert_with(describe);
-                        rejects.add(describe);
-                    }
+                if !matches!(verdict, Verdict::Kept | Verdict::Unwanted) {
+                    let describe = || describe(&self.parser.table, row, *verdict);
+                    self.first_reject.get_or_insert_with(describe);
+                    rejects.add(describe);
                 }
             }
             batch = batch.filter(verdicts.iter().map(|verdict| *verdict == Verdict::Kept));
         }
-        Ok(Rows { batch, lines })
+        Ok(Rows { batch, block, verdicts })
     }
 
-    fn judge(&self, block: &Block, columns: &[Column], faults: &[Fault]) -> Vec<Verdict> {
-        let (widths, named) = (self.table.widths(), self.table.columns().len());
-        let shape = |row: Row<'_>| {
-            let has_stray_cells = row.width() > named && row.filled_width() > named;
-            let fits = widths.contains(&row.width()) && !has_stray_cells;
-            if fits { Verdict::Kept } else { Verdict::Misshapen }
+    fn add_texts(&mut self, block: &Block, values: Vec<Option<Values>>) -> Vec<Values> {
+        let Parser { table, columns, .. } = &*self.parser;
+        let complete = |((values, &column), memory): ((Option<_>, _), &mut Memory)| {
+            values.unwrap_or_else(|| Cells { table, block, column }.texts(&mut memory.interner))
         };
-        let mut verdicts: Vec<_> = block.rows().map(shape).collect();
+        values.into_iter().zip(columns).zip(&mut self.memories).map(complete).collect()
+    }
+
+    fn judge(&self, values: &[Values], verdicts: &mut [Verdict]) {
         let mut tested = Vec::new();
         if let Some(condition) = &self.condition {
-            tested.extend(condition.columns().iter().map(|column| self.columns[*column].index));
-            let truths = condition.evaluate(&Batch::new(columns.to_vec()));
-            for (verdict, truth) in verdicts.iter_mut().zip(truths.booleans()) {
+            tested.extend(condition.columns());
+            let batch = Batch::new(values.iter().map(|values| values.column.clone()).collect());
+            for (verdict, truth) in verdicts.iter_mut().zip(condition.evaluate(&batch).booleans()) {
                 if *verdict == Verdict::Kept && *truth != Some(true) {
                     *verdict = Verdict::Unwanted;
                 }
             }
         }
-        for &Fault { row, column, flaw } in faults {
-            let is_in_doubt = verdicts[row] == Verdict::Unwanted && tested.contains(&column);
-            if verdicts[row] == Verdict::Kept || is_in_doubt {
-                verdicts[row] = Verdict::Flawed { column, flaw };
+        for (index, values) in values.iter().enumerate() {
+            for &(row, flaw) in &values.flaws {
+                let is_in_doubt = verdicts[row] == Verdict::Unwanted && tested.contains(&index);
+                if verdicts[row] == Verdict::Kept || is_in_doubt {
+                    verdicts[row] = Verdict::flawed(self.parser.columns[index], flaw);
+                }
             }
         }
-        verdicts
     }
 
-    /// Answers from the whole file what a cell leaves open, or else refuses the file.
-    fn settle(&mut self, block: &Block, fault: &Fault) -> Result<(), Error> {
-        let Fault { row, column, flaw } = *fault;
-        let table = &self.table;
-        let refusal = || {
-            let reject = describe(table, block.row(row), Verdict::Flawed { column, flaw });
-            Error::Input(format!("{}: {}", reject.place, reject.reason))
+    /// Whether a cell left something open that has now been settled. If it cannot be, the file is
+    /// refused.
+    fn settle(
+        &self,
+        block: &Block,
+        values: &[Values],
+        verdicts: &[Verdict],
+    ) -> Result<bool, Error> {
+        let is_open = |(row, flaw): &&(usize, Flaw)| {
+            matches!(flaw, Flaw::OpenDecimal | Flaw::OpenDateOrder)
+                && matches!(verdicts[*row], Verdict::Flawed { .. })
         };
-        if flaw == Flaw::OpenDecimal {
-            // Where commas separate cells, 1.234 is taken as most of the world would.
-            let by_custom = |cell: &[u8]| {
-                (table.layout.delimiter == b',' && cell.contains(&b'.')).then_some(Decimal::Point)
-            };
-            let marks = table.survey(Type::Number, Decimal::shown_by, by_custom)?;
-            let marks = marks.ok_or_else(refusal)?;
-            for column in &mut self.columns {
-                if let Cells::Numbers { decimal, .. } = &mut column.cells {
-                    *decimal = Some(marks[column.index]);
-                }
-            }
-        } else {
-            let orders = table.survey(Type::Time, DateOrder::shown_by, |_| None)?;
-            let orders = orders.ok_or_else(refusal)?;
-            for column in &mut self.columns {
-                if let Cells::Times(times) = &mut column.cells {
-                    times.stamps.date_order = Some(orders[column.index]);
-                }
-            }
+        let open = (values.iter().zip(&self.parser.columns))
+            .find_map(|(values, column)| Some((*column, values.flaws.iter().find(is_open)?)));
+        let Some((column, &(row, flaw))) = open else { return Ok(false) };
+        if self.parser.settle(flaw)? {
+            return Ok(true);
         }
-        Ok(())
+        let reject = describe(&self.parser.table, block.row(row), Verdict::flawed(column, flaw));
+        Err(Error::Input(format!("{}: {}", reject.place, reject.reason)))
     }
 
     /// Comes after the condition, because rows that it drops belong to other series.
     fn order_repeated_hours(
         &mut self,
         block: &Block,
-        columns: &mut [Column],
+        values: &mut [Values],
         verdicts: &mut [Verdict],
     ) {
-        let Schema { keys, time, .. } = &self.table.schema;
-        for (parser, values) in self.columns.iter_mut().zip(columns) {
-            let (Cells::Times(times), Column::Time(values)) = (&mut parser.cells, values) else {
-                continue;
-            };
-            for (row, repeat) in &times.repeats {
-                if matches!(verdicts[*row], Verdict::Unwanted | Verdict::Misshapen) {
+        let Schema { keys, time, .. } = &self.parser.table.schema;
+        let columns = self.parser.columns.iter().zip(&mut self.memories);
+        for (values, (&column, Memory { repeated_hours, .. })) in values.iter_mut().zip(columns) {
+            let Column::Time(times) = &mut values.column else { continue };
+            let times: &mut Vec<Timestamp> = Arc::make_mut(times);
+            let mut passed = 0;
+            for &(row, repeat) in &values.repeats {
+                repeated_hours.pass(&times[passed..row]);
+                passed = row + 1;
+                if matches!(verdicts[row], Verdict::Unwanted | Verdict::Misshapen) {
                     continue;
                 }
                 let series =
-                    keys.iter().fold(0, |so_far, key| digest((so_far, block.row(*row).cell(*key))));
-                match times.repeated_hours.choose(series, repeat) {
-                    Ok(instant) => Arc::make_mut(values)[*row] = instant,
-                    Err(flaw) if *time == Some(parser.index) => {
-                        verdicts[*row] = Verdict::Flawed { column: parser.index, flaw };
+                    keys.iter().fold(0, |so_far, key| digest((so_far, block.row(row).cell(*key))));
+                match repeated_hours.choose(series, repeat) {
+                    Ok(instant) => times[row] = instant,
+                    Err(flaw) if *time == Some(column) => {
+                        verdicts[row] = Verdict::flawed(column, flaw);
                     }
                     Err(_) => {}
                 }
             }
+            repeated_hours.pass(&times[passed..]);
         }
     }
-}
-
-fn describe(table: &Table, row: Row<'_>, verdict: Verdict) -> Reject {
-    let reason = match verdict {
-        Verdict::Flawed { column, flaw } => {
-            let mut cell = row.cell(column).to_vec();
-            if let Some(clock) = table.clock.filter(|_| table.schema.time == Some(column)) {
-                cell.extend(b" ".iter().chain(row.cell(clock)));
-            }
-            let name = &table.layout.names[column];
-            let mut reason = format!("{} in column {name:?} {flaw}", quote(&cell));
-            let is_type =
-                matches!(flaw, Flaw::NotNumber | Flaw::Code | Flaw::NotBoolean | Flaw::NotTime);
-            if is_type && table.is_guessed(column) {
-                reason += "; if the column holds text, say so in `types`";
-            }
-            reason
-        }
-        _ if row.width() == 0 => "a quote is not closed, or closes in the middle of a cell".into(),
-        _ => {
-            let (found, expected) = (row.width(), table.columns().len());
-            format!("expected {expected} cells, as in the header, but found {found}")
-        }
-    };
-    Reject { place: format!("{}:{}", table.file.name, row.line), reason, text: String::new() }
-}
-
-/// A cell for a message: short, and with no control characters.
-pub fn quote(cell: &[u8]) -> String {
-    const SHOWN_BYTES: usize = 60;
-    let shown = String::from_utf8_lossy(&cell[..cell.len().min(SHOWN_BYTES)]);
-    format!("{shown:?}{}", if cell.len() > SHOWN_BYTES { "…" } else { "" })
 }

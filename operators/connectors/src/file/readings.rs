@@ -8,9 +8,10 @@ use jadeflow_flow::{
 };
 
 use super::{
-    reader::{Reader, Rows, quote},
+    reader::{Reader, Rows},
     resume::Replay,
     table::Table,
+    verdict::quote,
 };
 use crate::{display, position::digest};
 
@@ -38,7 +39,7 @@ pub struct Readings {
 
 enum Supply {
     InOrder(Box<Reader>),
-    Sorted(vec::IntoIter<Reading>),
+    Sorted { left: vec::IntoIter<Reading>, total: usize },
 }
 
 #[derive(Clone, Copy)]
@@ -56,22 +57,22 @@ impl Readings {
         Self { mapping, origin, schema: reading::schema(), keys, supply, latest }
     }
 
-    fn check(&mut self, rejects: &mut Rejects) -> Result<Supply, Error> {
-        let (mut reader, mut latest) = (self.mapping.reader()?, Latest::default());
+    fn check(&mut self, threads: usize, rejects: &mut Rejects) -> Result<Supply, Error> {
+        let (mut reader, mut latest) = (self.mapping.reader(threads)?, Latest::default());
         while let Some(rows) = reader.next(&mut Rejects::default())? {
             match latest.admit(&mut self.mapping.unpack(&rows, &mut self.keys)) {
                 Ok(()) => {}
-                Err(Clash::Disorder) => return self.sort(rejects),
+                Err(Clash::Disorder) => return self.sort(threads, rejects),
                 Err(clash) => return Err(self.explain(clash)),
             }
         }
-        Ok(Supply::InOrder(Box::new(self.mapping.reader()?)))
+        Ok(Supply::InOrder(Box::new(self.mapping.reader(threads)?)))
     }
 
-    fn sort(&mut self, rejects: &mut Rejects) -> Result<Supply, Error> {
-        let (mut reader, mut readings) = (self.mapping.reader()?, Vec::new());
+    fn sort(&mut self, threads: usize, rejects: &mut Rejects) -> Result<Supply, Error> {
+        let (mut reader, mut readings) = (self.mapping.reader(threads)?, Vec::new());
         while let Some(rows) = reader.next(rejects)? {
-            if readings.len() + rows.lines.len() > MAX_UNSORTED {
+            if readings.len() + rows.batch.len() > MAX_UNSORTED {
                 return Err(Error::Limit(format!(
                     "{} is out of order and has more than {MAX_UNSORTED} readings; sort it by time",
                     self.mapping.table.file.name
@@ -81,7 +82,7 @@ impl Readings {
         }
         readings.sort_unstable_by_key(|reading| (reading.time, reading.line));
         Latest::default().admit(&mut readings).map_err(|clash| self.explain(clash))?;
-        Ok(Supply::Sorted(readings.into_iter()))
+        Ok(Supply::Sorted { total: readings.len(), left: readings.into_iter() })
     }
 
     fn explain(&self, clash: Clash) -> Error {
@@ -123,13 +124,21 @@ impl Replay for Readings {
         self.origin
     }
 
-    fn next(&mut self, rejects: &mut Rejects) -> Result<Option<Batch>, Error> {
+    fn progress(&self) -> f64 {
+        match &self.supply {
+            None => 0.0,
+            Some(Supply::InOrder(reader)) => reader.progress(),
+            Some(Supply::Sorted { left, total }) => 1.0 - left.len() as f64 / *total as f64,
+        }
+    }
+
+    fn next(&mut self, threads: usize, rejects: &mut Rejects) -> Result<Option<Batch>, Error> {
         let mut readings = match &mut self.supply {
             None => {
-                self.supply = Some(self.check(rejects)?);
-                return self.next(rejects);
+                self.supply = Some(self.check(threads, rejects)?);
+                return self.next(threads, rejects);
             }
-            Some(Supply::Sorted(readings)) => readings.take(BATCH_ROWS).collect(),
+            Some(Supply::Sorted { left, .. }) => left.take(BATCH_ROWS).collect(),
             Some(Supply::InOrder(reader)) => reader
                 .next(rejects)?
                 .map_or(Vec::new(), |rows| self.mapping.unpack(&rows, &mut self.keys)),
@@ -147,21 +156,21 @@ impl Replay for Readings {
 }
 
 impl Mapping {
-    fn reader(&self) -> Result<Reader, Error> {
-        Reader::new(&self.table, &self.columns, self.condition.clone())
+    fn reader(&self, threads: usize) -> Result<Reader, Error> {
+        Reader::new(&self.table, &self.columns, self.condition.clone(), threads)
     }
 
     fn unpack(&self, rows: &Rows, keys: &mut Interner) -> Vec<Reading> {
         let columns = rows.batch.columns();
         let (times, values) = (columns[0].times(), columns[1].numbers());
         let key_texts = self.table.schema.keys.first().map(|_| columns[2].texts());
-        let reading = |(row, line): (usize, &u64)| Reading {
+        let reading = |(row, line): (usize, u64)| Reading {
             series: key_texts.map_or(0, |texts| keys.intern(texts.get(row))),
             time: times[row],
             value: values[row],
-            line: *line,
+            line,
         };
-        rows.lines.iter().enumerate().map(reading).collect()
+        rows.lines().enumerate().map(reading).collect()
     }
 
     /// Names a column that tells the rows on two lines apart. Text is likelier to than a number.
@@ -171,7 +180,7 @@ impl Mapping {
         while rows.len() < lines.len()
             && let Some(block) = records.next()?
         {
-            let found = block.rows().filter(|row| lines.contains(&row.line));
+            let found = block.rows().filter(|row| lines.contains(&row.line()));
             let cells = found.map(|row| table.columns().map(move |at| row.cell(at).to_vec()));
             rows.extend(cells.map(Vec::from_iter));
         }

@@ -16,8 +16,11 @@ pub trait Replay: Send {
     /// Differs if the file or the way of reading it does.
     fn origin(&self) -> impl Hash;
 
+    /// The share of the rows that has been yielded.
+    fn progress(&self) -> f64;
+
     /// The next rows, or `None` at the end.
-    fn next(&mut self, rejects: &mut Rejects) -> Result<Option<Batch>, Error>;
+    fn next(&mut self, threads: usize, rejects: &mut Rejects) -> Result<Option<Batch>, Error>;
 }
 
 /// A source that reads its file again to find its place, and so regains all its state.
@@ -26,6 +29,7 @@ pub struct Resumable<R> {
     place: Place,
     /// Rows still to pass over, because an earlier opening yielded them.
     behind: u64,
+    threads: usize,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -36,7 +40,7 @@ struct Place {
 
 impl<R: Replay + 'static> Resumable<R> {
     pub fn boxed(rows: R) -> Box<dyn Source> {
-        Box::new(Self { rows, place: Place::default(), behind: 0 })
+        Box::new(Self { rows, place: Place::default(), behind: 0, threads: 1 })
     }
 }
 
@@ -49,11 +53,19 @@ impl<R: Replay> Source for Resumable<R> {
         self.rows.select(columns);
     }
 
+    fn use_threads(&mut self, threads: usize) {
+        self.threads = threads;
+    }
+
+    fn progress(&self) -> Option<f64> {
+        Some(if self.place.has_ended { 1.0 } else { self.rows.progress() })
+    }
+
     fn poll(&mut self, rejects: &mut Rejects) -> Result<Polled, Error> {
         let mut counted_before = Rejects::default();
         while !self.place.has_ended {
             let rejects = if self.behind > 0 { &mut counted_before } else { &mut *rejects };
-            let Some(mut batch) = self.rows.next(rejects)? else { break };
+            let Some(mut batch) = self.rows.next(self.threads, rejects)? else { break };
             if self.behind > 0 {
                 let passed = self.behind.min(batch.len() as u64);
                 batch = batch.filter((0..).map(|row| row >= passed));

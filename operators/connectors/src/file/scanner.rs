@@ -54,11 +54,13 @@ impl Scanner<'_> {
     }
 
     /// A fraction in billionths, or zero if there is none.
-    #[inline]
+    #[inline(always)]
     pub fn fraction(&mut self) -> i64 {
+        const BILLIONTHS: [u64; 9] =
+            [100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1_000, 100, 10, 1];
         let [b'.' | b',', b'0'..=b'9', ..] = self.0 else { return 0 };
         self.0 = &self.0[1..];
-        let billionths = self.digits(9).map_or(0, |d| d.value * 10_u64.pow(9 - d.count as u32));
+        let billionths = self.digits(9).map_or(0, |d| d.value * BILLIONTHS[d.count - 1]);
         self.digits(19);
         billionths as i64
     }

@@ -4,12 +4,11 @@ use jiff::civil::{self, Date};
 use serde::Deserialize;
 
 use super::{
+    block::are_same,
     flaw::{Flaw, only},
     scanner::{Digits, Scanner},
 };
-
-pub const SECOND: i64 = 1_000_000_000;
-pub const DAY: i64 = 86_400 * SECOND;
+use crate::day::{DAY, SECOND};
 
 /// A time as written, in nanoseconds since the start of 1970.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,7 +43,7 @@ pub enum EpochUnit {
 /// Reads the stamps of one column.
 #[derive(Default)]
 pub struct StampParser {
-    pub date_order: Option<DateOrder>,
+    date_order: Option<DateOrder>,
     epoch: Option<EpochUnit>,
     /// The latest date's text and its midnight. Dates repeat even where times do not.
     latest_date: (Vec<u8>, i64),
@@ -56,7 +55,21 @@ impl StampParser {
     }
 
     /// Reads `cell`, with the time of day from `clock` if that has a column of its own.
+    #[inline(always)]
     pub fn parse(&mut self, cell: &[u8], clock: Option<&[u8]>) -> Result<Stamp, Flaw> {
+        let (date, midnight) = &self.latest_date;
+        if let Some((start, [b'T' | b' ', rest @ ..])) = cell.split_at_checked(date.len())
+            && clock.is_none()
+            && !date.is_empty()
+            && are_same(start, date)
+            && let Some(time) = Clock::read_rfc3339(rest)
+        {
+            return Ok(time.after(*midnight));
+        }
+        self.parse_any(cell, clock)
+    }
+
+    fn parse_any(&mut self, cell: &[u8], clock: Option<&[u8]>) -> Result<Stamp, Flaw> {
         let (midnight, rest) = match cell.strip_prefix(self.latest_date.0.as_slice()) {
             Some(rest @ ([] | [b'T' | b' ', ..])) if rest.len() < cell.len() => {
                 (self.latest_date.1, rest)
@@ -74,9 +87,7 @@ impl StampParser {
             Some(clock) => time.filter(|time| time.nanos == 0).and(Clock::read(clock)),
             None => time,
         };
-        let Clock { nanos, offset } = time.ok_or(Flaw::NotTime)?;
-        let nanos = midnight + nanos;
-        Ok(offset.map_or(Stamp::Wall(nanos), |offset| Stamp::Instant(nanos - offset)))
+        Ok(time.ok_or(Flaw::NotTime)?.after(midnight))
     }
 
     /// The midnight of the date that starts `cell`, and the text after it.
@@ -222,6 +233,34 @@ struct Clock {
 
 impl Clock {
     const MIDNIGHT: Self = Self { nanos: 0, offset: None };
+
+    #[inline]
+    fn after(self, midnight: i64) -> Stamp {
+        let nanos = midnight + self.nanos;
+        self.offset.map_or(Stamp::Wall(nanos), |offset| Stamp::Instant(nanos - offset))
+    }
+
+    /// Reads the form that machines write, faster than `read` and to the same result.
+    #[inline(always)]
+    fn read_rfc3339(text: &[u8]) -> Option<Self> {
+        let pair = |tens: u8, ones: u8, limit: i64| {
+            let (tens, ones) = (tens.wrapping_sub(b'0'), ones.wrapping_sub(b'0'));
+            Some(i64::from(tens) * 10 + i64::from(ones)).filter(|value| ones < 10 && *value < limit)
+        };
+        let minutes = |[h, hh, m, mm]: [u8; 4]| Some(pair(h, hh, 24)? * 60 + pair(m, mm, 60)?);
+        let &[h, hh, b':', m, mm, b':', s, ss, ref rest @ ..] = text else { return None };
+        let seconds = minutes([h, hh, m, mm])? * 60 + pair(s, ss, 60)?;
+        let mut rest = Scanner(rest);
+        let nanos = seconds * SECOND + rest.fraction();
+        let offset = match *rest.0 {
+            [] => None,
+            [b'Z'] => Some(0),
+            [b'+', h, hh, b':', m, mm] => Some(minutes([h, hh, m, mm])? * 60 * SECOND),
+            [b'-', h, hh, b':', m, mm] => Some(minutes([h, hh, m, mm])? * -60 * SECOND),
+            _ => return None,
+        };
+        Some(Self { nanos, offset })
+    }
 
     fn read(text: &[u8]) -> Option<Self> {
         let mut text = Scanner(text);

@@ -5,11 +5,12 @@ use std::ops::{Range, RangeInclusive};
 use jadeflow_flow::{Error, Field, Mistakes, Schema, Type};
 
 use super::{
+    block::Block,
     flaw::only,
     layout::{Layout, commonest},
     number::is_missing,
     options::Options,
-    records::{Block, Records},
+    records::Records,
     sample::Sample,
     text::TextFile,
 };
@@ -49,7 +50,7 @@ impl Table {
         let mut table =
             Self { options: options.clone(), file, layout, schema, clock: None, samples };
         if let Some(block) = table.records()?.next()? {
-            table.take_samples(block, SAMPLE_VALUES);
+            table.take_samples(&block, SAMPLE_VALUES);
         }
 
         for (name, wanted) in &options.types {
@@ -103,7 +104,7 @@ impl Table {
         while self.samples.iter().zip(&self.layout.names).any(is_open)
             && let Some(block) = records.next()?
         {
-            self.take_samples(block, ENOUGH);
+            self.take_samples(&block, ENOUGH);
         }
         Ok(())
     }
@@ -144,7 +145,7 @@ impl Table {
 
     /// A pass over the rows of data.
     pub fn records(&self) -> Result<Records, Error> {
-        Records::open(&self.file, self.layout.delimiter, self.layout.first_line)
+        Records::open(&self.file, self.layout.syntax.clone(), self.layout.first_line)
     }
 
     pub fn columns(&self) -> Range<usize> {
@@ -168,7 +169,7 @@ impl Table {
             None => true,
         };
         let vital = self.columns().rfind(is_vital).map_or(0, |last| last + 1);
-        let usual = self.layout.usual_width;
+        let usual = self.layout.syntax.usual_width();
         vital.min(usual).max(1)..=self.columns().len().max(usual)
     }
 
@@ -219,7 +220,11 @@ impl Table {
         let names = &self.layout.names;
         let listing = names[..names.len().min(LISTED)].join(", ");
         let more = if names.len() > LISTED { " and more" } else { "" };
-        let has = if self.layout.usual_width == 0 { "has no rows, only a header" } else { "has" };
+        let has = if self.layout.syntax.usual_width() == 0 {
+            "has no rows, only a header"
+        } else {
+            "has"
+        };
         format!("say which column of {} holds {what}; it {has}: {listing}{more}", self.file.name)
     }
 }

@@ -2,13 +2,14 @@
 
 use std::{
     fs::File,
-    io::{self, Read},
+    io::{self, Read, Seek, Take},
     path::PathBuf,
+    sync::Arc,
 };
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8};
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 use jadeflow_flow::Error;
 
 use super::options::Options;
@@ -22,9 +23,17 @@ pub struct TextFile {
     pub name: String,
     /// Changes when the file does.
     pub fingerprint: u64,
+    /// In bytes.
+    pub length: u64,
     path: PathBuf,
-    length: u64,
     encoding: &'static Encoding,
+}
+
+/// A pass over a file's text.
+pub struct Text {
+    decoded: DecodeReaderBytes<Take<Arc<File>>, Vec<u8>>,
+    file: Arc<File>,
+    length: u64,
 }
 
 impl TextFile {
@@ -34,15 +43,16 @@ impl TextFile {
     }
 
     /// The text from its start. What claims to be UTF-8 is passed on unchecked.
-    pub fn read(&self) -> Result<Box<dyn Read + Send>, Error> {
+    pub fn read(&self) -> Result<Text, Error> {
         let file = File::open(&self.path).map_err(|cause| cannot_read(&self.name, cause))?;
-        let text = DecodeReaderBytesBuilder::new()
+        let file = Arc::new(file);
+        let decoded = DecodeReaderBytesBuilder::new()
             .encoding(Some(self.encoding).filter(|encoding| *encoding != UTF_8))
             .bom_override(true)
             .utf8_passthru(true)
             .strip_bom(true)
-            .build(file.take(self.length));
-        Ok(Box::new(text))
+            .build(file.clone().take(self.length));
+        Ok(Text { decoded, file, length: self.length })
     }
 
     fn examine(options: &Options) -> io::Result<Self> {
@@ -61,6 +71,19 @@ impl TextFile {
         });
         let fingerprint = digest((length, metadata.modified().ok(), sample));
         Ok(Self { name, fingerprint, path, length, encoding })
+    }
+}
+
+impl Text {
+    /// The share of the file's bytes that has been read.
+    pub fn progress(&mut self) -> io::Result<f64> {
+        Ok(self.file.stream_position()? as f64 / self.length.max(1) as f64)
+    }
+}
+
+impl Read for Text {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.decoded.read(buffer)
     }
 }
 

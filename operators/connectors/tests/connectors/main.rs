@@ -9,3 +9,4 @@ mod sensor;
 mod simulator;
 mod sink;
 mod support;
+mod threads;

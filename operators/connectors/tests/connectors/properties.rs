@@ -2,19 +2,10 @@
 
 use jadeflow_connectors::CsvWriter;
 use jadeflow_flow::{Polled, Rejects, Texts, Timestamp, Zone, reading};
-use proptest::{
-    collection::vec,
-    num::f64,
-    prelude::*,
-    test_runner::{Config, RngSeed},
-};
+use proptest::{collection::vec, num::f64, prelude::*};
 use serde_json::json;
 
-use crate::support::{drain, folder_with, lines, open_file, read, readings, run};
-
-fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
-}
+use crate::support::{drain, folder_with, lines, open_file, read, readings, run, seeded};
 
 fn any_value() -> impl Strategy<Value = f64> {
     let decimal = (any::<i32>(), 0..9).prop_map(|(n, places)| f64::from(n) / 10_f64.powi(places));

@@ -1,13 +1,18 @@
 use std::{fs, path::Path};
 
-use jadeflow_connectors::{SensorSource, display, register};
+use jadeflow_connectors::{GraphFile, SensorSource, display, register};
 use jadeflow_flow::{
     Batch, Error, Mistakes, OpenSource, Plan, Polled, Registry, Rejects, Settings, Source, Step,
     Zone,
 };
 use jadeflow_run::{Report, Run};
+use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+
+pub fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
 
 /// A folder that holds `in.csv`.
 pub fn folder_with(content: impl AsRef<[u8]>) -> TempDir {
@@ -32,6 +37,13 @@ pub fn sensor(folder: &Path, settings: &Value) -> Result<SensorSource, Mistakes>
 pub fn open_file(folder: &Path, mut settings: Value) -> Result<Box<dyn Source>, Error> {
     settings["type"] = json!("file");
     sensor(folder, &file_settings(settings))?.open()
+}
+
+pub fn open_graph(folder: &Path, settings: Value) -> Result<Box<dyn Source>, Error> {
+    let mut mistakes = Mistakes::default();
+    let read = |settings: &mut Settings<'_>| GraphFile::read(settings, folder);
+    let source = Settings::read(&file_settings(settings), &[""; 0], &mut mistakes, read);
+    mistakes.or_ok(source)?.open()
 }
 
 /// Each row, with its cells joined by spaces.

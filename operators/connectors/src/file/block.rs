@@ -1,0 +1,260 @@
+//! Rows and cells, as places in a chunk's text.
+
+use std::{borrow::Cow, ops::Range, sync::Arc};
+
+use jadeflow_flow::BATCH_ROWS;
+
+use super::chunks::{Chunk, count_breaks};
+
+/// A splitter may add the rows of 64 more bytes before it sees that a block is full.
+const FULL_ROWS: usize = BATCH_ROWS - 64;
+/// Keeps a block of wide rows small.
+const FULL_CELLS: usize = 1 << 17;
+
+/// Some rows of a file, none of them blank.
+pub struct Block {
+    /// The line on which the block starts, counted from 1.
+    pub first_line: u64,
+    /// How many lines it takes, blank ones included.
+    pub lines: u32,
+    /// Each cell with its quotes, if it has any. Places past the end of `text` lie in `unescaped`.
+    pub cells: Vec<Range<u32>>,
+    text: Arc<Vec<u8>>,
+    unescaped: Vec<u8>,
+    rows: Vec<Span>,
+    usual_width: usize,
+    is_ragged: bool,
+    full_rows: usize,
+}
+
+struct Span {
+    /// Counted from the block's first.
+    line: u32,
+    written: Range<u32>,
+    first_cell: u32,
+    width: u32,
+}
+
+/// One row of a block.
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    block: &'a Block,
+    span: &'a Span,
+}
+
+/// One column of a block, laid out for a quick pass.
+pub struct Strip<'a> {
+    block: &'a Block,
+    /// Each row's cell is at `offset` in the next `stride` places.
+    places: Cow<'a, [Range<u32>]>,
+    stride: usize,
+    offset: usize,
+}
+
+/// A short cell without its quotes, as the end of a little-endian word.
+#[derive(Clone, Copy, Default)]
+pub struct Word {
+    pub tail: u64,
+    /// The bytes of `tail` that belong to the cell. None do if it is too long.
+    pub mask: u64,
+}
+
+impl Block {
+    /// A block for the next rows of `chunk`, most of which have `usual_width` cells.
+    pub fn new(chunk: &Chunk, usual_width: usize) -> Self {
+        let full_rows = FULL_ROWS.min(FULL_CELLS / usual_width.max(1)).max(1);
+        let rows = full_rows.min(chunk.rest().len());
+        Self {
+            first_line: 0,
+            lines: 0,
+            cells: Vec::with_capacity(rows * usual_width),
+            text: chunk.text.clone(),
+            unescaped: Vec::new(),
+            rows: Vec::with_capacity(rows),
+            usual_width,
+            is_ragged: false,
+            full_rows,
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.rows.len() >= self.full_rows
+    }
+
+    pub fn row(&self, index: usize) -> Row<'_> {
+        Row { block: self, span: &self.rows[index] }
+    }
+
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = Row<'_>> {
+        self.rows.iter().map(|span| Row { block: self, span })
+    }
+
+    /// The width of its rows, if all have the usual one.
+    pub fn even_width(&self) -> Option<usize> {
+        (!self.is_ragged).then_some(self.usual_width)
+    }
+
+    pub fn strip(&self, column: usize) -> Strip<'_> {
+        let (places, stride, offset) = match self.even_width() {
+            Some(width) if column < width => (Cow::from(&self.cells), width, column),
+            _ => (self.rows().map(|row| row.place(column)).collect(), 1, 0),
+        };
+        Strip { block: self, places, stride, offset }
+    }
+
+    /// Makes a row of the cells from `first_cell` on. It starts after the `lines` counted so far.
+    #[inline(always)]
+    pub fn push_row(&mut self, written: Range<usize>, first_cell: usize) {
+        let width = self.cells.len() - first_cell;
+        if width != self.usual_width {
+            self.is_ragged = true;
+        }
+        let (first_cell, width) = (first_cell as u32, width as u32);
+        self.rows.push(Span { line: self.lines, written: narrow(written), first_cell, width });
+    }
+
+    /// Takes back the cells from `first_cell` on, if there are some and all are empty.
+    #[inline(never)]
+    pub fn drop_blanks(&mut self, first_cell: usize) -> bool {
+        let cells = &self.cells[first_cell..];
+        let is_empty = |place| content(self.raw(&self.text, place)).is_empty();
+        let are_blank = !cells.is_empty() && cells.iter().all(is_empty);
+        if are_blank {
+            self.cells.truncate(first_cell);
+        }
+        are_blank
+    }
+
+    /// Keeps a quoted cell whose content is not as it was written, and returns its place.
+    pub fn keep_unescaped(&mut self, content: impl IntoIterator<Item = u8>) -> Range<u32> {
+        let start = self.text.len() + self.unescaped.len();
+        self.unescaped.push(b'"');
+        self.unescaped.extend(content);
+        self.unescaped.push(b'"');
+        narrow(start..self.text.len() + self.unescaped.len())
+    }
+
+    /// `text` is the block's own, which a loop keeps at hand.
+    #[inline(always)]
+    fn raw<'a>(&'a self, text: &'a [u8], place: &Range<u32>) -> &'a [u8] {
+        text.get(widen(place)).unwrap_or_else(|| self.unescaped(widen(place)))
+    }
+
+    #[cold]
+    fn unescaped(&self, cell: Range<usize>) -> &[u8] {
+        &self.unescaped[cell.start - self.text.len()..cell.end - self.text.len()]
+    }
+}
+
+impl<'a> Row<'a> {
+    /// Where it starts, counted from 1.
+    pub fn line(self) -> u64 {
+        self.block.first_line + u64::from(self.span.line)
+    }
+
+    /// The line after its last.
+    pub fn next_line(self) -> u64 {
+        self.line() + count_breaks(self.written()) as u64 + 1
+    }
+
+    /// The row as it stands in the file, without the line break that ends it.
+    pub fn written(self) -> &'a [u8] {
+        &self.block.text[widen(&self.span.written)]
+    }
+
+    /// The number of cells. A row that cannot be split has none.
+    pub fn width(self) -> usize {
+        self.span.width as usize
+    }
+
+    /// A cell without its quotes and padding. It is empty past the end of the row.
+    pub fn cell(self, column: usize) -> &'a [u8] {
+        content(self.raw(column))
+    }
+
+    pub fn cells(self) -> impl Iterator<Item = &'a [u8]> {
+        (0..self.width()).map(move |column| self.cell(column))
+    }
+
+    /// The number of cells up to the last that holds something.
+    pub fn filled_width(self) -> usize {
+        (0..self.width()).rfind(|column| !self.cell(*column).is_empty()).map_or(0, |last| last + 1)
+    }
+
+    fn raw(self, column: usize) -> &'a [u8] {
+        self.block.raw(&self.block.text, &self.place(column))
+    }
+
+    fn place(self, column: usize) -> Range<u32> {
+        let cells = &self.block.cells[self.span.first_cell as usize..][..self.width()];
+        cells.get(column).cloned().unwrap_or_default()
+    }
+}
+
+impl Strip<'_> {
+    /// Each row's cell, with its quotes and padding.
+    #[inline(always)]
+    pub fn raw(&self) -> impl Iterator<Item = &[u8]> {
+        let (block, text) = (self.block, self.block.text.as_slice());
+        self.places().map(move |place| block.raw(text, place))
+    }
+
+    #[inline(never)]
+    pub fn words(&self) -> Vec<Word> {
+        const MASKS: [u64; 9] =
+            [0, !0 << 56, !0 << 48, !0 << 40, !0 << 32, !0 << 24, !0 << 16, !0 << 8, !0];
+        let text = self.block.text.as_slice();
+        let tail = move |end: usize| Some(u64::from_le_bytes(*text.get(..end)?.last_chunk()?));
+        let word = move |Range { start, end }| match tail(end)? {
+            quoted if (quoted >> 56) as u8 == b'"' && text.get(start) == Some(&b'"') => {
+                let mask = *MASKS.get((end - start).wrapping_sub(2))?;
+                Some(Word { tail: tail(end - 1)?, mask })
+            }
+            tail => Some(Word { tail, mask: *MASKS.get(end - start)? }),
+        };
+        self.places().map(move |place| word(widen(place)).unwrap_or_default()).collect()
+    }
+
+    #[inline(always)]
+    fn places(&self) -> impl Iterator<Item = &Range<u32>> {
+        let offset = self.offset;
+        self.places.chunks_exact(self.stride).map(move |row| &row[offset])
+    }
+}
+
+/// A cell without its quotes and padding.
+#[inline(always)]
+pub fn content(raw: &[u8]) -> &[u8] {
+    match raw {
+        [b'#'..=u8::MAX, .., b'!'..=u8::MAX] => raw,
+        [b'"', padded @ .., _] | padded => padded.trim_ascii(),
+    }
+}
+
+/// Compares two cells. At the length of a date or a time, a call would cost more than the work.
+#[inline(always)]
+pub fn are_same(one: &[u8], other: &[u8]) -> bool {
+    let agree = |at: usize| one[at..at + 8] == other[at..at + 8];
+    match one.len() {
+        length if length != other.len() => false,
+        length @ 8..=16 => agree(length - 8) && agree(0),
+        length @ 17..=32 => agree(length - 16) && agree(length - 8) && agree(8) && agree(0),
+        _ => one == other,
+    }
+}
+
+/// No chunk comes near 4 GiB.
+#[inline]
+pub fn narrow(range: Range<usize>) -> Range<u32> {
+    range.start as u32..range.end as u32
+}
+
+#[inline]
+fn widen(range: &Range<u32>) -> Range<usize> {
+    range.start as usize..range.end as usize
+}

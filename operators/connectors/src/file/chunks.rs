@@ -1,0 +1,103 @@
+//! A file's text in runs of whole lines, which are the same however many threads share them.
+
+use std::{
+    io::{self, Read},
+    sync::Arc,
+};
+
+use memchr::{memchr2, memrchr2};
+
+use super::text::Text;
+
+pub const MAX_LINE_BYTES: usize = 1 << 20;
+/// Small enough to stay in the CPU's cache while each column is parsed in turn.
+pub const CHUNK_BYTES: usize = 128 << 10;
+
+/// Whole lines, each with its line break.
+#[derive(Default)]
+pub struct Chunk {
+    pub text: Arc<Vec<u8>>,
+    /// Where the text that has not been split into rows starts.
+    pub start: usize,
+    pub is_last: bool,
+    /// The share of the file that ends with this chunk.
+    pub progress: f64,
+}
+
+/// Why there is no next chunk. Only whoever counts the lines can say where.
+pub enum Unreadable {
+    LongLine,
+    Io(io::Error),
+}
+
+/// A pass over a file.
+pub struct Chunks {
+    input: Text,
+    /// The start of a line whose end has not been read.
+    unfinished: Vec<u8>,
+    has_ended: bool,
+}
+
+impl Chunk {
+    pub fn rest(&self) -> &[u8] {
+        &self.text[self.start..]
+    }
+}
+
+impl Chunks {
+    pub fn new(input: Text) -> Self {
+        Self { input, unfinished: Vec::new(), has_ended: false }
+    }
+
+    fn read(&mut self) -> Result<Chunk, Unreadable> {
+        let mut text = Vec::with_capacity(self.unfinished.len() + CHUNK_BYTES);
+        text.append(&mut self.unfinished);
+        let is_last = loop {
+            let read = self.input.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut text);
+            let is_last = read.map_err(Unreadable::Io)? < CHUNK_BYTES;
+            // Any later line lies within what was just read.
+            if line_length(&text) > MAX_LINE_BYTES {
+                return Err(Unreadable::LongLine);
+            }
+            if is_last {
+                text.push(b'\n');
+                break true;
+            }
+            // A CR at the very end may be half of a CRLF.
+            if let Some(end) = memrchr2(b'\n', b'\r', text.strip_suffix(b"\r").unwrap_or(&text)) {
+                self.unfinished.extend(text.drain(end + 1..));
+                break false;
+            }
+        };
+        let progress = self.input.progress().map_err(Unreadable::Io)?;
+        Ok(Chunk { text: Arc::new(text), start: 0, is_last, progress })
+    }
+}
+
+impl Iterator for Chunks {
+    type Item = Result<Chunk, Unreadable>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let chunk = (!self.has_ended).then(|| self.read())?;
+        self.has_ended = chunk.as_ref().map_or(true, |chunk| chunk.is_last);
+        Some(chunk)
+    }
+}
+
+/// The length of the first line, without its break.
+#[inline]
+pub fn line_length(text: &[u8]) -> usize {
+    memchr2(b'\n', b'\r', text).unwrap_or(text.len())
+}
+
+/// Where the next line starts, after the break at `end`.
+#[inline]
+pub fn past_break(text: &[u8], end: usize) -> usize {
+    if text[end..].starts_with(b"\r\n") { end + 2 } else { end + 1 }
+}
+
+/// The number of line breaks: LF, CRLF or CR.
+pub fn count_breaks(text: &[u8]) -> usize {
+    let breaks = memchr::memchr2_iter(b'\n', b'\r', text);
+    breaks.filter(|at| !text[*at..].starts_with(b"\r\n")).count()
+}
