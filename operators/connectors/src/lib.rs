@@ -1,4 +1,4 @@
-//! Jadeflow's sources and sinks: CSV files and simulated meters.
+//! Jadeflow's sources and sinks: files of CSV or JSON Lines, and simulated meters.
 //!
 //! This crate depends on no Jadeflow crate but the engine, and never on an async runtime: whoever
 //! polls a source gives it a thread.
@@ -7,6 +7,7 @@
 
 mod day;
 mod file;
+mod format;
 mod position;
 mod sensor;
 mod simulator;
@@ -19,9 +20,12 @@ pub use file::GraphFile;
 pub use sensor::SensorSource;
 pub use writer::{CsvWriter, display};
 
-/// Adds the graph source `file` and the graph sink `file`.
+/// Adds the graph sources `file` and `table`, and the graph sink `file`.
 pub fn register(registry: Registry) -> Registry {
     registry
         .source("file", |settings, folder| Some(Box::new(GraphFile::read(settings, folder)?)))
+        .source("table", |settings, folder| {
+            Some(Box::new(GraphFile::read_table(settings, folder)?))
+        })
         .sink("file", |settings, folder| Some(Box::new(sink::FileSink::read(settings, folder)?)))
 }

@@ -9,12 +9,13 @@ use std::{
 use jadeflow_flow::{Batch, Error, OpenSink, Schema, Settings, Sink};
 use tempfile::NamedTempFile;
 
-use crate::CsvWriter;
+use crate::{format::Format, writer::RowWriter};
 
 /// The settings of a sink with `type = "file"`.
 #[derive(Clone)]
 pub struct FileSink {
     name: String,
+    format: Format,
     target: Target,
 }
 
@@ -28,15 +29,24 @@ enum Target {
 
 impl FileSink {
     pub fn read(settings: &mut Settings<'_>, folder: &Path) -> Option<Self> {
-        let name: String = settings.required("path")?;
+        let name: Option<String> = settings.required("path");
+        let (format, name) = (Format::read(settings, name.as_deref()), name?);
         let target = Target::find(folder.join(&name)).map_err(|cause| cannot_write(&name, cause));
-        Some(Self { target: settings.check("path", target)?, name })
+        Some(Self { target: settings.check("path", target)?, format, name })
     }
 }
 
 impl OpenSink for FileSink {
     fn open(&self, schema: &Schema) -> Result<Box<dyn Sink>, Error> {
-        let writer = self.target.draft().and_then(|draft| CsvWriter::new(draft, schema));
+        let names = || schema.fields.iter().map(|field| &field.name);
+        if self.format == Format::Jsonl
+            && let Some(name) = names().find(|name| names().filter(|n| n == name).count() > 1)
+        {
+            let cause = format!("two columns are called {name:?}, which JSON does not allow");
+            return Err(Error::at(&["input"], cause));
+        }
+        let writer =
+            self.target.draft().and_then(|draft| RowWriter::new(draft, schema, self.format));
         let writer =
             writer.map_err(|cause| Error::at(&["path"], cannot_write(&self.name, cause)))?;
         Ok(Box::new(Draft { sink: self.clone(), writer }))
@@ -53,7 +63,7 @@ impl OpenSink for FileSink {
 /// Rows wait in a temporary file, even for a stream: a run may fail, or start again.
 struct Draft {
     sink: FileSink,
-    writer: CsvWriter<NamedTempFile>,
+    writer: RowWriter<NamedTempFile>,
 }
 
 impl Sink for Draft {

@@ -131,10 +131,10 @@ impl Block {
     }
 
     /// Keeps a quoted cell whose content is not as it was written, and returns its place.
-    pub fn keep_unescaped(&mut self, content: impl IntoIterator<Item = u8>) -> Range<u32> {
+    pub fn keep_unescaped<'a>(&mut self, pieces: impl IntoIterator<Item = &'a [u8]>) -> Range<u32> {
         let start = self.text.len() + self.unescaped.len();
         self.unescaped.push(b'"');
-        self.unescaped.extend(content);
+        pieces.into_iter().for_each(|piece| self.unescaped.extend_from_slice(piece));
         self.unescaped.push(b'"');
         narrow(start..self.text.len() + self.unescaped.len())
     }

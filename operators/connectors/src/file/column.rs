@@ -11,6 +11,7 @@ use super::{
     stamp::{DateOrder, StampParser},
     table::Table,
 };
+use crate::format::Format;
 
 /// An interner is replaced when it holds this much, so that endless new texts take flat memory.
 const MAX_INTERNER_BYTES: usize = 64 << 20;
@@ -39,13 +40,21 @@ impl Cells<'_> {
     pub fn numbers(self, decimal: Option<Decimal>) -> Values {
         let is_guessed = self.table.is_guessed(self.column);
         let strip = self.block.strip(self.column);
-        let (mut numbers, mut flaws) = (digits::parse(&strip.words(), decimal), Vec::new());
+        let is_json = self.table.options.format == Format::Jsonl;
+        // JSON's own numbers have a point, whatever the mark in its strings.
+        let sure_mark = if is_json {
+            decimal.is_none_or(|mark| mark == Decimal::Point).then_some(Decimal::Point)
+        } else {
+            decimal
+        };
+        let (mut numbers, mut flaws) = (digits::parse(&strip.words(), sure_mark), Vec::new());
         // With no early exit, this test is done on several numbers at once.
         if numbers.iter().fold(false, |found, number| found | number.is_nan()) {
             let cells = numbers.iter_mut().zip(strip.raw()).enumerate();
             for (row, (number, raw)) in cells.filter(|(_, (number, _))| number.is_nan()) {
                 let parsed = match content(raw) {
                     cell if is_guessed && is_code(cell) => Err(Flaw::Code),
+                    cell if is_json => number::parse_json(cell, raw.starts_with(b"\""), decimal),
                     cell => number::parse(cell, decimal),
                 };
                 match parsed {

@@ -209,7 +209,7 @@ fn unescape(text: &[u8], cell: usize, block: &mut Block) {
         && content.contains(&b'"')
     {
         let pieces = content.split_inclusive(|byte| *byte == b'"').step_by(2);
-        block.cells[cell] = block.keep_unescaped(pieces.flatten().copied());
+        block.cells[cell] = block.keep_unescaped(pieces);
     }
 }
 

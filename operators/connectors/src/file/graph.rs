@@ -1,4 +1,4 @@
-//! The graph source `file`: any of a table's columns, in the order of its rows.
+//! The graph sources `file` and `table`: any of a table's columns, in the order of its rows.
 
 use std::{hash::Hash, path::Path};
 
@@ -11,17 +11,26 @@ use super::{
     table::Table,
 };
 
-/// The settings of a graph's source with `type = "file"`.
+/// The settings of a graph's source with `type = "file"` or `type = "table"`.
 pub struct GraphFile(Options);
 
 impl GraphFile {
     /// Checks a source's table, without its `type`. Relative paths start at `folder`.
     pub fn read(settings: &mut Settings<'_>, folder: &Path) -> Option<Self> {
         let keys = settings.list("key").unwrap_or_default();
-        let mut options = Options::read(settings, folder, keys, &Zone::UTC)?;
+        Options::read(settings, folder, keys, &Zone::UTC).map(Self::new)
+    }
+
+    /// Like [`Self::read`], for a file whose rows have no event time.
+    pub fn read_table(settings: &mut Settings<'_>, folder: &Path) -> Option<Self> {
+        let keys = settings.list("key").unwrap_or_default();
+        Options::read_timeless(settings, folder, keys, &Zone::UTC).map(Self::new)
+    }
+
+    fn new(mut options: Options) -> Self {
         // However a sink spells this file, the engine must see that it would overwrite it.
         options.path = options.path.canonicalize().unwrap_or(options.path);
-        Some(Self(options))
+        Self(options)
     }
 }
 

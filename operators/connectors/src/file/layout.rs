@@ -1,4 +1,4 @@
-//! Finds the table in a file: its delimiter, its header and its first row of data.
+//! Finds the table in a CSV file: its delimiter, its header and its first row of data.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
@@ -28,7 +28,7 @@ pub struct Layout {
 
 impl Layout {
     /// Looks at the top of `file`. The header is likely to hold the `expected` names.
-    pub fn detect(file: &TextFile, expected: &[&String]) -> Result<Self, Error> {
+    pub fn detect(file: &TextFile, expected: &[&String], has_time: bool) -> Result<Self, Error> {
         let refuse = |cause: &str| Error::Input(format!("{} {cause}", file.name));
         let mut best = (b',', Vec::new());
         for delimiter in DELIMITERS {
@@ -41,20 +41,26 @@ impl Layout {
         if rows.first().ok_or_else(|| refuse("is empty"))?.cells.concat().contains('\0') {
             return Err(refuse("is not CSV text; export it as CSV, or set `encoding`"));
         }
-        let at = find_header(&rows, expected)
-            .ok_or_else(|| refuse("has no header; add a first line that names the columns"))?;
+        if is_json(file)? {
+            return Err(refuse(
+                "looks like JSON; if it has one object on each line, set format = \"jsonl\"",
+            ));
+        }
+        let at = if has_time { find_header(&rows, expected) } else { find_top(&rows, expected) };
+        let at =
+            at.ok_or_else(|| refuse("has no header; add a first line that names the columns"))?;
         let (header, below) = (&rows[at], &rows[at + 1..]);
         if header.cells.len() > MAX_COLUMNS {
-            let place = format!("{}:{}", file.name, header.line);
-            return Err(Error::Limit(format!(
-                "{place}: there may be at most {MAX_COLUMNS} columns"
-            )));
+            return Err(too_many_columns(file, header.line));
         }
         let name = |(cell, number): (&String, usize)| {
             if cell.is_empty() { format!("column {number}") } else { cell.clone() }
         };
         // A row of units counts as one only if data follows. Else it is data that cannot be read.
-        let units = below.iter().position(|row| !row.could_be_units()).filter(|count| *count <= 2);
+        let units = below
+            .iter()
+            .position(|row| !row.could_be_units())
+            .filter(|count| has_time && *count <= 2);
         let usual_width = commonest(below.iter().map(|row| row.width)).unwrap_or(0);
         Ok(Self {
             syntax: Syntax::Csv { delimiter, usual_width },
@@ -62,6 +68,14 @@ impl Layout {
             first_line: rows[at + units.unwrap_or(0)].next_line,
         })
     }
+}
+
+pub fn too_many_columns(file: &TextFile, line: u64) -> Error {
+    Error::Limit(format!("{}:{line}: there may be at most {MAX_COLUMNS} columns", file.name))
+}
+
+pub fn is_same_name(one: &str, other: &str) -> bool {
+    one.trim().to_lowercase() == other.trim().to_lowercase()
 }
 
 /// The value that comes most often, or the greatest of those that do.
@@ -103,6 +117,10 @@ impl SampleRow {
         is_data.then_some((self.first_stamp, self.cells.len()))
     }
 
+    fn count_named(&self, names: &[&String]) -> usize {
+        names.iter().filter(|name| self.cells.iter().any(|cell| is_same_name(cell, name))).count()
+    }
+
     fn could_be_units(&self) -> bool {
         let is_numeric = |cell: &String| cell.starts_with(|c: char| c.is_ascii_digit());
         self.width > 1 && self.shape().is_none() && !self.cells.iter().any(is_numeric)
@@ -122,6 +140,14 @@ fn sample(file: &TextFile, delimiter: u8) -> Result<Vec<SampleRow>, Error> {
         }
     }
     Ok(rows)
+}
+
+fn is_json(file: &TextFile) -> Result<bool, Error> {
+    let top = Records::open(file, Syntax::Csv { delimiter: b',', usual_width: 1 }, 1)?.next()?;
+    Ok(top.is_some_and(|top| {
+        let line = top.row(0).written().trim_ascii();
+        matches!(line, b"{" | b"[" | [b'{', b'"', ..] | [b'{', b' ', b'"', ..] | [b'[', b'{', ..])
+    }))
 }
 
 /// How well a delimiter splits the sample: first by the times that it sets free, then by numbers.
@@ -145,12 +171,22 @@ fn find_header(rows: &[SampleRow], expected: &[&String]) -> Option<usize> {
     let first_data = (1..rows.len()).find(starts_data).unwrap_or(1);
 
     let rank = |(index, row): (usize, &SampleRow)| {
-        let is_named = |name: &str| row.cells.iter().any(|cell| cell.to_lowercase() == name);
-        let named = expected.iter().filter(|name| is_named(&name.trim().to_lowercase())).count();
+        let named = row.count_named(expected);
         let labels = row.cells.iter().filter(|cell| !cell.is_empty()).count().min(width);
         let (is_above_data, nearness) = (index < first_data, Reverse(index.abs_diff(first_data)));
         (named > 0 || is_above_data && !is_stamped(row))
             .then_some(((named, is_above_data, !row.has_number, labels, nearness), index))
     };
     rows.iter().enumerate().filter_map(rank).max().map(|(_, index)| index)
+}
+
+/// The header of a table with no times, whose data may look just like labels: the first row with
+/// most of the `expected` names, or else the first that is as wide as most.
+fn find_top(rows: &[SampleRow], expected: &[&String]) -> Option<usize> {
+    let width = commonest(rows.iter().map(|row| row.cells.len()))?;
+    let rank = |index: &usize| {
+        let row = &rows[*index];
+        (row.count_named(expected), row.cells.len() >= width, Reverse(*index))
+    };
+    (0..rows.len()).max_by_key(rank)
 }

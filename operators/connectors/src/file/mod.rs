@@ -4,8 +4,8 @@
 //! |---|---|
 //! | `text` | UTF-8, from any encoding |
 //! | `chunks` | Runs of whole lines |
-//! | `records` | Each `block` of rows and cells, as `csv` splits it |
-//! | `layout` | The delimiter, the header and the first row of data |
+//! | `records` | Each `block` of rows and cells, as `csv` or `jsonl` splits it |
+//! | `layout`, `fields` | The names of the columns, and the first row of data |
 //! | `table` | Named and typed columns, and answers that take the whole file |
 //! | `column` | A block's values, by way of `digits`, `number`, `stamp` and `clock` |
 //! | `pass` | Blocks in order, which `parser` has worked on in a `pool` of threads |
@@ -19,8 +19,10 @@ mod clock;
 mod column;
 mod csv;
 mod digits;
+mod fields;
 mod flaw;
 mod graph;
+mod jsonl;
 mod layout;
 mod number;
 mod options;

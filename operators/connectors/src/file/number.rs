@@ -20,6 +20,16 @@ pub fn parse(cell: &[u8], decimal: Option<Decimal>) -> Result<f64, Flaw> {
     parse_short(cell, mark).map_or_else(|| parse_any(cell, decimal), Ok)
 }
 
+/// Reads a JSON value. `decimal` is for strings, in which a comma is not guessed at.
+#[inline]
+pub fn parse_json(cell: &[u8], is_string: bool, decimal: Option<Decimal>) -> Result<f64, Flaw> {
+    match decimal {
+        Some(_) if is_string => parse(cell, decimal),
+        None if is_string && cell.contains(&b',') && is_number(cell) => Err(Flaw::OtherDecimal),
+        _ => parse(cell, Some(Decimal::Point)),
+    }
+}
+
 /// Reads a cell of truth values.
 pub fn parse_boolean(cell: &[u8]) -> Result<Option<bool>, Flaw> {
     match cell {

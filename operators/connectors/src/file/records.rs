@@ -8,6 +8,7 @@ use super::{
     block::Block,
     chunks::{Chunk, Chunks, Unreadable, count_breaks, line_length, past_break},
     csv,
+    jsonl::{Fault, Fields},
     text::{TextFile, cannot_read},
 };
 
@@ -15,6 +16,7 @@ use super::{
 #[derive(Clone)]
 pub enum Syntax {
     Csv { delimiter: u8, usual_width: usize },
+    Jsonl(Arc<Fields>),
 }
 
 /// A pass on one thread.
@@ -41,14 +43,24 @@ impl Syntax {
         let mut block = Block::new(chunk, self.usual_width());
         match self {
             Self::Csv { delimiter, .. } => csv::split(chunk, *delimiter, &mut block),
+            Self::Jsonl(fields) => fields.split(chunk, &mut block),
         }
         (block.lines > 0).then_some(block)
+    }
+
+    /// Why a row that was written so has no cells.
+    pub fn fault(&self, written: &[u8]) -> String {
+        match self {
+            Self::Csv { .. } => "a quote is not closed, or closes in the middle of a cell".into(),
+            Self::Jsonl(fields) => fields.fault(written).unwrap_or(Fault::NotObject).to_string(),
+        }
     }
 
     /// How many cells most rows have.
     pub fn usual_width(&self) -> usize {
         match self {
             Self::Csv { usual_width, .. } => *usual_width,
+            Self::Jsonl(fields) => fields.names().len(),
         }
     }
 }

@@ -6,6 +6,7 @@ use jadeflow_flow::{Error, Field, Mistakes, Schema, Type};
 
 use super::{
     block::Block,
+    fields,
     flaw::only,
     layout::{Layout, commonest},
     number::is_missing,
@@ -14,7 +15,7 @@ use super::{
     sample::Sample,
     text::TextFile,
 };
-use crate::position::digest;
+use crate::{format::Format, position::digest};
 
 /// How many of a column's values decide its type.
 const SAMPLE_VALUES: usize = 1000;
@@ -42,8 +43,16 @@ impl Table {
         mistakes: &mut Mistakes,
     ) -> Result<Self, Error> {
         let file = TextFile::open(options)?;
-        let expected: Vec<_> = options.time.iter().chain(&options.keys).chain(value).collect();
-        let layout = Layout::detect(&file, &expected)?;
+        let expected = options.time.iter().flatten().chain(&options.keys).chain(value);
+        let layout = match options.format {
+            Format::Csv => {
+                Layout::detect(&file, &Vec::from_iter(expected), options.time.is_some())?
+            }
+            Format::Jsonl => {
+                let typed = options.types.iter().map(|(name, _)| name);
+                fields::detect(&file, expected.chain(typed).collect())?
+            }
+        };
         let fields = layout.names.iter().map(|name| Field::new(name, Type::Number)).collect();
         let schema = Schema { fields, zone: options.zone.clone(), ..Schema::default() };
         let samples = vec![Some(Sample::default()); layout.names.len()];
@@ -58,7 +67,9 @@ impl Table {
         }
         let key = |name: &String| table.declare(&["key"], name, Type::Text, mistakes);
         table.schema.keys = options.keys.iter().filter_map(key).collect();
-        table.find_time(mistakes);
+        if let Some(names) = &options.time {
+            table.find_time(names, mistakes);
+        }
         Ok(table)
     }
 
@@ -182,8 +193,8 @@ impl Table {
         }
     }
 
-    fn find_time(&mut self, mistakes: &mut Mistakes) {
-        let given = Some(self.options.time.clone()).filter(|names| !names.is_empty());
+    fn find_time(&mut self, given: &[String], mistakes: &mut Mistakes) {
+        let given = Some(given.to_vec()).filter(|names| !names.is_empty());
         let Some(names) = given.or_else(|| self.obvious_time()) else {
             return mistakes.add(&["time"], self.ask_for("the time"));
         };

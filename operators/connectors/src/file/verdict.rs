@@ -44,7 +44,7 @@ pub fn describe(table: &Table, row: Row<'_>, verdict: Verdict) -> Reject {
             }
             reason
         }
-        _ if row.width() == 0 => "a quote is not closed, or closes in the middle of a cell".into(),
+        _ if row.width() == 0 => table.layout.syntax.fault(row.written()),
         _ => {
             let (found, expected) = (row.width(), table.columns().len());
             format!("expected {expected} cells, as in the header, but found {found}")

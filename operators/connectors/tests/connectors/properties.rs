@@ -1,7 +1,7 @@
 //! Seeded properties.
 
 use jadeflow_connectors::CsvWriter;
-use jadeflow_flow::{Polled, Rejects, Texts, Timestamp, Zone, reading};
+use jadeflow_flow::{Batch, Field, Polled, Rejects, Schema, Texts, Timestamp, Type, Zone, reading};
 use proptest::{collection::vec, num::f64, prelude::*};
 use serde_json::json;
 
@@ -23,11 +23,46 @@ proptest! {
         let keys = Texts::from_iter(rows.iter().map(|row| &row.0));
         let times = rows.iter().scan(0, |time, row| { *time += row.1; Some(Timestamp(*time)) });
         let batch = reading::batch(keys, times.collect(), rows.iter().map(|row| row.2).collect());
-        let schema = jadeflow_flow::Schema { zone: zone.parse::<Zone>().unwrap(), ..reading::schema() };
+        let schema = Schema { zone: zone.parse::<Zone>().unwrap(), ..reading::schema() };
         let mut writer = CsvWriter::new(Vec::new(), &schema).unwrap();
         writer.write(&batch).unwrap();
         let settings = json!({ "time": "time", "key": "key", "value": "value" });
         prop_assert_eq!(readings(writer.finish().unwrap(), settings), lines(&batch));
+    }
+
+    #[test]
+    fn times_are_written_as_they_are_displayed(
+        start in prop_oneof![any::<i64>(), Just(i64::MIN), Just(i64::MAX), Just(1_729_900_000_000_000_000)],
+        steps in vec((-9_999..30_000_i64, prop_oneof![Just(1), Just(1_000_000), Just(1_000_000_000)]), 1..200),
+        zone in prop_oneof!["UTC", "Europe/Paris", "Europe/London", "Pacific/Apia", "America/St_Johns"],
+    ) {
+        let times = steps.iter().scan(Timestamp(start), |time, (count, unit)| {
+            *time = Timestamp(time.0 / unit * unit).shifted(count * unit);
+            Some(*time)
+        });
+        let (times, zone) = (Vec::from_iter(times), zone.parse::<Zone>().unwrap());
+        let expected: String = times.iter().map(|time| format!("{}\n", time.in_zone(&zone))).collect();
+        let schema = Schema { fields: vec![Field::new("t", Type::Time)], zone, ..Schema::default() };
+        let mut writer = CsvWriter::new(Vec::new(), &schema).unwrap();
+        writer.write(&Batch::new(vec![times.into()])).unwrap();
+        prop_assert_eq!(String::from_utf8(writer.finish().unwrap()).unwrap(), format!("t\n{expected}"));
+    }
+
+    #[test]
+    fn numbers_are_read_as_the_standard_library_reads_them(
+        cells in vec("-?(0|[1-9][0-9]{0,9})(\\.[0-9]{1,14})?|[-.0-9]{1,9}", 1..60),
+    ) {
+        let rows = cells.iter().enumerate().map(|(row, cell)| format!("{},{cell}\n", 1_700_000_000 + row));
+        let file = format!("t,v\n1600000000,1.5\n{}", rows.collect::<String>());
+        let (rows, _) = read(file, json!({ "time": "t", "value": "v", "decimal": "." })).unwrap();
+        for (row, cell) in cells.iter().enumerate() {
+            let time = Timestamp((1_700_000_000 + row as i64) * 1_000_000_000).to_string();
+            let found = rows.iter().find_map(|line| line.strip_prefix(&time)?.trim().parse::<f64>().ok());
+            // A minus may also follow its number.
+            if !cell.ends_with('-') {
+                prop_assert_eq!(found.map(f64::to_bits), cell.parse().ok().map(f64::to_bits), "{}", cell);
+            }
+        }
     }
 
     #[test]

@@ -40,8 +40,16 @@ pub fn open_file(folder: &Path, mut settings: Value) -> Result<Box<dyn Source>, 
 }
 
 pub fn open_graph(folder: &Path, settings: Value) -> Result<Box<dyn Source>, Error> {
+    open_with(GraphFile::read, folder, settings)
+}
+
+pub fn open_with(
+    read: fn(&mut Settings<'_>, &Path) -> Option<GraphFile>,
+    folder: &Path,
+    settings: Value,
+) -> Result<Box<dyn Source>, Error> {
     let mut mistakes = Mistakes::default();
-    let read = |settings: &mut Settings<'_>| GraphFile::read(settings, folder);
+    let read = |settings: &mut Settings<'_>| read(settings, folder);
     let source = Settings::read(&file_settings(settings), &[""; 0], &mut mistakes, read);
     mistakes.or_ok(source)?.open()
 }

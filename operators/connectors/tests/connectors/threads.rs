@@ -1,6 +1,7 @@
 //! Threads change nothing but the speed.
 
-use jadeflow_flow::{Polled, Rejects, Timestamp};
+use jadeflow_connectors::display;
+use jadeflow_flow::{Polled, Rejects, Timestamp, Value::Number, Zone};
 use proptest::prelude::*;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
@@ -95,6 +96,29 @@ proptest! {
         prop_assert!(found.eq(rejects));
         prop_assert!(alone.progress.is_sorted() && alone.progress[0] < 0.5);
         prop_assert_eq!(alone.progress.last(), Some(&1.0));
+    }
+
+    #[test]
+    fn threads_agree_on_json_lines(seed: u64, threads in 2..5_usize) {
+        let mut random = Pcg64Mcg::seed_from_u64(seed);
+        let (mut file, mut rows, mut places) = (String::new(), Vec::new(), Vec::new());
+        for line in 1..=12_000 {
+            let (key, value) = (format!("m\"{}", line % 7), random.random::<f64>());
+            let object = json!({ "t": "2024-01-13", "k": key, "v": value }).to_string();
+            if random.random_ratio(1, 20) && line > 1 {
+                file += &object[..random.random_range(1..object.len())];
+                places.push(format!("in.csv:{line}"));
+            } else {
+                file += &object;
+                rows.push(format!("2024-01-13T00:00:00Z {key} {}", display(Number(value), &Zone::UTC)));
+            }
+            file += "\n";
+        }
+        let settings = json!({ "format": "jsonl" });
+        let alone = transcribe(&file, &settings, 1);
+        prop_assert!(alone == transcribe(&file, &settings, threads));
+        prop_assert!(alone.batches.concat() == rows);
+        prop_assert!(alone.rejects.first.into_iter().map(|reject| reject.place).eq(places));
     }
 
     #[test]
