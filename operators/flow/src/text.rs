@@ -200,17 +200,17 @@ pub struct Interner {
     ids: HashTable<u32>,
     hasher: foldhash::fast::RandomState,
     bytes: usize,
-    /// The latest id found, and how far it lay from the one before.
-    latest: u32,
-    step: u32,
 }
+
+/// How many texts are looked up together.
+const GROUP: usize = 32;
 
 impl Default for Interner {
     fn default() -> Self {
         let dictionary = Dictionary { lineage: Lineage::default(), pages: Vec::new(), size: 0 };
         let (ids, hasher) = Default::default();
         let dictionary = Arc::new(dictionary);
-        let mut interner = Self { dictionary, ids, hasher, bytes: 0, latest: 0, step: 0 };
+        let mut interner = Self { dictionary, ids, hasher, bytes: 0 };
         interner.insert("");
         interner
     }
@@ -229,6 +229,24 @@ impl Interner {
         self.find(bytes).map_or_else(|| Ok(self.insert(str::from_utf8(bytes)?)), Ok)
     }
 
+    /// The id of each of `texts`, found faster than one by one. Those that are not UTF-8 get the
+    /// empty text's, and their places go to `refuse`.
+    pub fn intern_all(&mut self, texts: &[&[u8]], mut refuse: impl FnMut(usize)) -> Vec<u32> {
+        let mut ids = Vec::with_capacity(texts.len());
+        while ids.len() < texts.len() {
+            self.follow_order(&texts[ids.len()..], &mut ids);
+            let group = &texts[ids.len()..texts.len().min(ids.len() + GROUP)];
+            for (text, found) in group.iter().zip(self.find_together(group)) {
+                let id = found.map_or_else(|| self.intern_bytes(text), Ok);
+                ids.push(id.unwrap_or_else(|_| {
+                    refuse(ids.len());
+                    0
+                }));
+            }
+        }
+        ids
+    }
+
     /// A column of ids that this interner gave out.
     pub fn column(&self, ids: Vec<u32>) -> Texts {
         Texts { ids, dictionary: self.dictionary.clone() }
@@ -244,19 +262,53 @@ impl Interner {
         self.bytes + self.dictionary.size * size_of::<usize>() + self.ids.allocation_size()
     }
 
+    #[inline]
+    fn find(&self, bytes: &[u8]) -> Option<u32> {
+        let is_it = |id: &u32| are_same(self.dictionary.bytes(*id), bytes);
+        self.ids.find(self.hasher.hash_one(bytes), is_it).copied()
+    }
+
     /// Fleets report in the same order each round, and exports go meter by meter. While either holds,
     /// the next id is known without hashing.
-    #[inline(always)]
-    fn find(&mut self, bytes: &[u8]) -> Option<u32> {
-        let is_it = |id: &u32| are_same(self.dictionary.bytes(*id), bytes);
-        let likely = self.latest.wrapping_add(self.step);
-        let id = if self.step <= 1 && (likely as usize) < self.dictionary.size && is_it(&likely) {
-            likely
-        } else {
-            *self.ids.find(self.hasher.hash_one(bytes), is_it)?
-        };
-        (self.latest, self.step) = (id, id.wrapping_sub(self.latest));
-        Some(id)
+    fn follow_order(&self, texts: &[&[u8]], ids: &mut Vec<u32>) {
+        let [.., before, latest] = ids[..] else { return };
+        if latest == before {
+            let known = self.dictionary.bytes(latest);
+            let run = texts.iter().take_while(|text| are_same(text, known)).count();
+            return ids.resize(ids.len() + run, latest);
+        }
+        let (mut next, mut texts) = (latest as usize + 1, texts);
+        while next < self.dictionary.size {
+            let page = &self.dictionary.pages[next / PAGE_ENTRIES];
+            let (bytes, edges) = (page.text.as_bytes(), &page.edges[next % PAGE_ENTRIES..]);
+            let pairs = edges.array_windows().zip(texts);
+            let run =
+                pairs.take_while(|([from, to], text)| are_same(&bytes[*from..*to], text)).count();
+            ids.extend(next as u32..(next + run) as u32);
+            if run + 1 < edges.len() {
+                return;
+            }
+            (next, texts) = (next + run, &texts[run..]);
+        }
+    }
+
+    /// Finds most of the `texts` that are known. Each stage is done for all before the next, so that
+    /// their waits for memory overlap.
+    fn find_together(&self, texts: &[&[u8]]) -> [Option<u32>; GROUP] {
+        let (mut hashes, mut found, mut known) = ([0; GROUP], [None; GROUP], [&[][..]; GROUP]);
+        for (hash, text) in hashes.iter_mut().zip(texts) {
+            *hash = self.hasher.hash_one(text);
+        }
+        for (id, hash) in found.iter_mut().zip(&hashes[..texts.len()]) {
+            *id = self.ids.find(*hash, |_| true).copied();
+        }
+        for (known, id) in known.iter_mut().zip(found) {
+            *known = self.dictionary.bytes(id.unwrap_or_default());
+        }
+        for ((id, known), text) in found.iter_mut().zip(known).zip(texts) {
+            id.take_if(|_| !are_same(known, text));
+        }
+        found
     }
 
     #[cold]
@@ -280,8 +332,7 @@ impl Interner {
 #[inline(always)]
 fn are_same(one: &[u8], other: &[u8]) -> bool {
     fn ends_agree<const N: usize>(one: &[u8], other: &[u8]) -> bool {
-        let last = one.len() - N;
-        one[last..][..N] == other[last..][..N] && one[..N] == other[..N]
+        one.last_chunk::<N>() == other.last_chunk() && one.first_chunk::<N>() == other.first_chunk()
     }
     match one.len() {
         length if length != other.len() => false,

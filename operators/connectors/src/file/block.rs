@@ -51,12 +51,11 @@ pub struct Strip<'a> {
     offset: usize,
 }
 
-/// A short cell without its quotes, as the end of a little-endian word.
-#[derive(Clone, Copy, Default)]
-pub struct Word {
-    pub tail: u64,
-    /// The bytes of `tail` that belong to the cell. None do if it is too long.
-    pub mask: u64,
+/// Short cells without their quotes, each as the end of a little-endian word.
+pub struct Words {
+    pub tails: Vec<u64>,
+    /// The bytes of each tail that belong to its cell. None do if that is too long.
+    pub masks: Vec<u64>,
 }
 
 impl Block {
@@ -94,7 +93,7 @@ impl Block {
         self.rows.iter().map(|span| Row { block: self, span })
     }
 
-    /// The width of its rows, if all have the usual one.
+    /// The width of its rows, if all have the usual one and no blank lines lie between.
     pub fn even_width(&self) -> Option<usize> {
         (!self.is_ragged).then_some(self.usual_width)
     }
@@ -107,26 +106,22 @@ impl Block {
         Strip { block: self, places, stride, offset }
     }
 
-    /// Makes a row of the cells from `first_cell` on. It starts after the `lines` counted so far.
+    /// Makes a row of the `cells` after the last row's. It starts after the `lines` counted so far.
     #[inline(always)]
-    pub fn push_row(&mut self, written: Range<usize>, first_cell: usize) {
-        let width = self.cells.len() - first_cell;
-        if width != self.usual_width {
+    pub fn push_row(&mut self, written: Range<usize>, cells: Range<usize>) {
+        let (first_cell, width) = (cells.start as u32, (cells.end - cells.start) as u32);
+        if width as usize != self.usual_width {
             self.is_ragged = true;
         }
-        let (first_cell, width) = (first_cell as u32, width as u32);
         self.rows.push(Span { line: self.lines, written: narrow(written), first_cell, width });
     }
 
-    /// Takes back the cells from `first_cell` on, if there are some and all are empty.
+    /// Leaves `cells` out of any row, if there are some and all are empty.
     #[inline(never)]
-    pub fn drop_blanks(&mut self, first_cell: usize) -> bool {
-        let cells = &self.cells[first_cell..];
+    pub fn skip_blanks(&mut self, cells: Range<usize>) -> bool {
         let is_empty = |place| content(self.raw(&self.text, place)).is_empty();
-        let are_blank = !cells.is_empty() && cells.iter().all(is_empty);
-        if are_blank {
-            self.cells.truncate(first_cell);
-        }
+        let are_blank = !cells.is_empty() && self.cells[cells].iter().all(is_empty);
+        self.is_ragged |= are_blank;
         are_blank
     }
 
@@ -199,31 +194,53 @@ impl<'a> Row<'a> {
 impl Strip<'_> {
     /// Each row's cell, with its quotes and padding.
     #[inline(always)]
-    pub fn raw(&self) -> impl Iterator<Item = &[u8]> {
-        let (block, text) = (self.block, self.block.text.as_slice());
-        self.places().map(move |place| block.raw(text, place))
+    pub fn raw(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        self.raw_from(0)
+    }
+
+    /// One row's cell, with its quotes and padding.
+    #[inline(always)]
+    pub fn get(&self, row: usize) -> &[u8] {
+        self.block.raw(&self.block.text, &self.places[row * self.stride + self.offset])
+    }
+
+    /// The first row after `row` whose cell is not written just like its own.
+    #[inline(never)]
+    pub fn end_of_run(&self, row: usize) -> usize {
+        let cell = self.get(row);
+        row + 1 + self.raw_from(row + 1).take_while(|later| *later == cell).count()
     }
 
     #[inline(never)]
-    pub fn words(&self) -> Vec<Word> {
+    pub fn words(&self) -> Words {
         const MASKS: [u64; 9] =
             [0, !0 << 56, !0 << 48, !0 << 40, !0 << 32, !0 << 24, !0 << 16, !0 << 8, !0];
         let text = self.block.text.as_slice();
         let tail = move |end: usize| Some(u64::from_le_bytes(*text.get(..end)?.last_chunk()?));
         let word = move |Range { start, end }| match tail(end)? {
             quoted if (quoted >> 56) as u8 == b'"' && text.get(start) == Some(&b'"') => {
-                let mask = *MASKS.get((end - start).wrapping_sub(2))?;
-                Some(Word { tail: tail(end - 1)?, mask })
+                Some((tail(end - 1)?, *MASKS.get((end - start).wrapping_sub(2))?))
             }
-            tail => Some(Word { tail, mask: *MASKS.get(end - start)? }),
+            tail => Some((tail, *MASKS.get(end - start)?)),
         };
-        self.places().map(move |place| word(widen(place)).unwrap_or_default()).collect()
+        let words = self.places(0).map(move |place| word(widen(place)).unwrap_or_default());
+        // With room for the widest vector, so that filling it out does not move them.
+        let room = || Vec::with_capacity(words.len() + 8);
+        let mut columns = (room(), room());
+        columns.extend(words);
+        Words { tails: columns.0, masks: columns.1 }
     }
 
     #[inline(always)]
-    fn places(&self) -> impl Iterator<Item = &Range<u32>> {
-        let offset = self.offset;
-        self.places.chunks_exact(self.stride).map(move |row| &row[offset])
+    fn raw_from(&self, row: usize) -> impl ExactSizeIterator<Item = &[u8]> {
+        let (block, text) = (self.block, self.block.text.as_slice());
+        self.places(row).map(move |place| block.raw(text, place))
+    }
+
+    #[inline(always)]
+    fn places(&self, first_row: usize) -> impl ExactSizeIterator<Item = &Range<u32>> {
+        let (places, stride, offset) = (&*self.places, self.stride, self.offset);
+        (first_row..self.block.len()).map(move |row| &places[row * stride + offset])
     }
 }
 
@@ -233,18 +250,6 @@ pub fn content(raw: &[u8]) -> &[u8] {
     match raw {
         [b'#'..=u8::MAX, .., b'!'..=u8::MAX] => raw,
         [b'"', padded @ .., _] | padded => padded.trim_ascii(),
-    }
-}
-
-/// Compares two cells. At the length of a date or a time, a call would cost more than the work.
-#[inline(always)]
-pub fn are_same(one: &[u8], other: &[u8]) -> bool {
-    let agree = |at: usize| one[at..at + 8] == other[at..at + 8];
-    match one.len() {
-        length if length != other.len() => false,
-        length @ 8..=16 => agree(length - 8) && agree(0),
-        length @ 17..=32 => agree(length - 16) && agree(length - 8) && agree(8) && agree(0),
-        _ => one == other,
     }
 }
 

@@ -50,10 +50,10 @@ impl Chunks {
     }
 
     fn read(&mut self) -> Result<Chunk, Unreadable> {
-        let mut text = Vec::with_capacity(self.unfinished.len() + CHUNK_BYTES);
+        let mut text = Vec::with_capacity(self.unfinished.len() + CHUNK_BYTES + 1);
         text.append(&mut self.unfinished);
         let is_last = loop {
-            let read = self.input.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut text);
+            let read = self.input.decoded.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut text);
             let is_last = read.map_err(Unreadable::Io)? < CHUNK_BYTES;
             // Any later line lies within what was just read.
             if line_length(&text) > MAX_LINE_BYTES {

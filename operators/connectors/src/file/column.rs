@@ -3,7 +3,7 @@
 use jadeflow_flow::{Column, Interner, Length, Timestamp};
 
 use super::{
-    block::{Block, are_same, content},
+    block::{Block, content},
     clock::{Repeat, WallClock},
     digits,
     flaw::Flaw,
@@ -47,7 +47,7 @@ impl Cells<'_> {
         } else {
             decimal
         };
-        let (mut numbers, mut flaws) = (digits::parse(&strip.words(), sure_mark), Vec::new());
+        let (mut numbers, mut flaws) = (digits::parse(strip.words(), sure_mark), Vec::new());
         // With no early exit, this test is done on several numbers at once.
         if numbers.iter().fold(false, |found, number| found | number.is_nan()) {
             let cells = numbers.iter_mut().zip(strip.raw()).enumerate();
@@ -67,20 +67,57 @@ impl Cells<'_> {
     }
 
     pub fn booleans(self) -> Values {
-        let strip = self.block.strip(self.column);
-        let (truths, flaws) = self.read(strip.raw(), None, |_, raw| parse_boolean(content(raw)));
+        let mut flaws = Vec::new();
+        let parse = |(row, raw)| {
+            parse_boolean(content(raw)).map_err(|flaw| flaws.push((row, flaw))).ok()?
+        };
+        let truths: Vec<_> = self.block.strip(self.column).raw().enumerate().map(parse).collect();
         Values { column: truths.into(), flaws, repeats: Vec::new() }
     }
 
     pub fn times(self, date_order: Option<DateOrder>) -> Values {
+        let (options, is_event_time) = (&self.table.options, self.is_event_time());
+        let delay = if is_event_time { options.stamp_delay } else { Length::default() };
+        let mut stamps = StampParser::new(date_order, options.epoch);
+        let mut wall_clock = WallClock::new(&options.zone, delay);
         let dates = self.block.strip(self.column);
-        match self.table.clock.filter(|_| self.is_event_time()) {
-            None => self.read_times(dates.raw().map(|date| (date, None)), date_order),
-            Some(clock) => {
-                let clocks = self.block.strip(clock);
-                self.read_times(dates.raw().zip(clocks.raw().map(Some)), date_order)
+        let clocks = self.table.clock.filter(|_| is_event_time).map(|at| self.block.strip(at));
+
+        let (mut flaws, mut repeats) = (Vec::new(), Vec::new());
+        let mut times = Vec::with_capacity(self.block.len());
+        let (mut end_of_date, mut end_of_clock) = (0, 0);
+        while times.len() < self.block.len() {
+            let row = times.len();
+            let (date, clock) =
+                (content(dates.get(row)), clocks.as_ref().map(|all| content(all.get(row))));
+            let placed = match stamps.parse(date, clock) {
+                Err(_) if !is_event_time && is_missing(date) => Ok((Timestamp::NULL, None)),
+                stamp => stamp.and_then(|stamp| wall_clock.place(stamp)),
+            };
+            match placed {
+                Err(flaw) => {
+                    flaws.push((row, flaw));
+                    times.push(Timestamp::NULL);
+                }
+                Ok((earlier, Some(later))) => {
+                    repeats.push((row, Repeat { earlier, later }));
+                    times.push(earlier);
+                }
+                // A fleet's rows come in runs with one stamp, which need not be parsed again.
+                Ok((time, None)) if times.last() == Some(&time) => {
+                    if end_of_date <= row {
+                        end_of_date = dates.end_of_run(row);
+                    }
+                    if end_of_clock <= row {
+                        end_of_clock =
+                            clocks.as_ref().map_or(usize::MAX, |all| all.end_of_run(row));
+                    }
+                    times.resize(end_of_date.min(end_of_clock), time);
+                }
+                Ok((time, None)) => times.push(time),
             }
         }
+        Values { column: times.into(), flaws, repeats }
     }
 
     /// `interner` is the column's own, from block to block.
@@ -91,60 +128,15 @@ impl Cells<'_> {
             *interner = Interner::default();
         }
         let strip = self.block.strip(self.column);
-        let (ids, flaws) = self.read(strip.raw(), 0, |_, raw| match content(raw) {
-            [] if is_required => Err(Flaw::NoKey),
-            cell => interner.intern_bytes(cell).map_err(|_| Flaw::NotUtf8),
-        });
+        let cells: Vec<_> = strip.raw().map(content).collect();
+        let mut flaws = Vec::new();
+        let ids = interner.intern_all(&cells, |row| flaws.push((row, Flaw::NotUtf8)));
+        if is_required {
+            flaws.extend(
+                (0..cells.len()).filter(|row| cells[*row].is_empty()).map(|row| (row, Flaw::NoKey)),
+            );
+        }
         Values { column: interner.column(ids).into(), flaws, repeats: Vec::new() }
-    }
-
-    fn read_times<'a>(
-        self,
-        cells: impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)>,
-        date_order: Option<DateOrder>,
-    ) -> Values {
-        let (options, is_event_time) = (&self.table.options, self.is_event_time());
-        let delay = if is_event_time { options.stamp_delay } else { Length::default() };
-        let mut stamps = StampParser::new(date_order, options.epoch);
-        let mut wall_clock = WallClock::new(&options.zone, delay);
-        let mut repeats = Vec::new();
-        // A fleet's rows come in runs with one stamp, which is parsed once.
-        let mut run = None;
-        let (times, flaws) = self.read(cells, Timestamp::NULL, |row, (date, clock)| {
-            if let Some((known_date, known_clock, time)) = run
-                && are_same(known_date, date)
-                && clock.is_none_or(|clock| known_clock == Some(clock))
-            {
-                return Ok(time);
-            }
-            let (earlier, later) = match stamps.parse(content(date), clock.map(content)) {
-                Err(_) if !is_event_time && is_missing(content(date)) => (Timestamp::NULL, None),
-                stamp => wall_clock.place(stamp?)?,
-            };
-            match later {
-                None => run = Some((date, clock, earlier)),
-                Some(later) => repeats.push((row, Repeat { earlier, later })),
-            }
-            Ok(earlier)
-        });
-        Values { column: times.into(), flaws, repeats }
-    }
-
-    // Each type of column gets a loop of its own, with the registers to itself.
-    #[inline(never)]
-    fn read<C, T: Copy>(
-        self,
-        cells: impl Iterator<Item = C>,
-        null: T,
-        mut parse: impl FnMut(usize, C) -> Result<T, Flaw>,
-    ) -> (Vec<T>, Vec<(usize, Flaw)>) {
-        let (mut values, mut flaws) = (vec![null; self.block.len()], Vec::new());
-        let slots = values.as_mut_slice();
-        cells.enumerate().for_each(|(row, cell)| match parse(row, cell) {
-            Ok(parsed) => slots[row] = parsed,
-            Err(flaw) => flaws.push((row, flaw)),
-        });
-        (values, flaws)
     }
 
     fn is_event_time(self) -> bool {

@@ -4,8 +4,8 @@
 
 use std::ops::Range;
 
+use fearless_simd::{Level, dispatch, prelude::*, u8x64};
 use memchr::memchr;
-use wide::u8x16;
 
 use super::{
     block::{Block, narrow},
@@ -17,50 +17,61 @@ use super::{
 pub fn split(chunk: &mut Chunk, delimiter: u8, block: &mut Block) {
     let text = chunk.text.as_slice();
     loop {
-        chunk.start = split_plain(text, chunk.start, delimiter, block);
+        chunk.start =
+            dispatch!(Level::new(), simd => split_plain(simd, text, chunk.start, delimiter, block));
         if chunk.start == text.len() || block.is_full() {
             return;
         }
         let first_cell = block.cells.len();
         let Some(end) = untangle(chunk, chunk.start, delimiter, block) else { return };
-        end_row(text, chunk.start..end, first_cell, block);
+        end_row(text, chunk.start..end, first_cell..block.cells.len(), block);
         block.lines += count_breaks(&text[chunk.start..end]) as u32;
         chunk.start = past_break(text, end);
     }
 }
 
 /// Adds rows while each is on one line and its quotes enclose whole cells. Returns where it stopped.
-#[inline(never)]
-fn split_plain(text: &[u8], start: usize, delimiter: u8, block: &mut Block) -> usize {
-    let (mut base, mut row_start, mut cell_start) = (start, start, start);
-    let (mut first_cell, mut is_in_quotes) = (block.cells.len(), false);
+#[inline(always)]
+fn split_plain<S: Simd>(
+    simd: S,
+    text: &[u8],
+    start: usize,
+    delimiter: u8,
+    block: &mut Block,
+) -> usize {
+    let (mut base, mut row_start, mut cell_start) = (start, start, start as u32);
+    let (cells_before, mut quoting) = (block.cells.len(), Quoting::default());
+    let mut first_cell = cells_before;
     while base < text.len() && !block.is_full() {
-        let Marks { mut delimiters, quotes, breaks } = Marks::find(&text[base..], delimiter);
+        let mut marks = Marks::find(simd, &text[base..], delimiter);
+        let next = text.get(base + Marks::BYTES).copied().unwrap_or_default();
         let mut strays = 0;
-        if quotes != 0 || is_in_quotes {
-            let quoted = running_parity(quotes) ^ if is_in_quotes { u64::MAX } else { 0 };
-            delimiters &= !quoted;
-            let may_open = (delimiters | breaks) << 1 | u64::from(cell_start == base);
-            let ends_next = text.get(base + Marks::BYTES).is_some_and(|b| is_end(*b, delimiter));
-            let may_close = (delimiters | breaks) >> 1 | u64::from(ends_next) << 63;
-            strays = quotes & (quoted & !may_open | !quoted & !may_close) | breaks & quoted;
-            is_in_quotes = quoted >> 63 == 1;
+        if marks.quotes != 0 || quoting.is_open {
+            let may_open = cell_start as usize == base || text[base - 1] == b'"';
+            strays = quoting.pass(&mut marks, may_open, next == b'"' || is_end(next, delimiter));
         }
-        // The first byte may be the LF of a CRLF that has been passed.
-        let ahead = !u64::from(cell_start > base);
-        let mut ends = (delimiters | breaks) & ahead & strays.wrapping_sub(1) & !strays;
-        while ends != 0 {
-            let bit = ends.trailing_zeros();
-            let end = base + bit as usize;
-            block.cells.push(narrow(cell_start..end));
-            (cell_start, ends) = (end + 1, ends & (ends - 1));
-            if breaks >> bit & 1 == 1 {
-                end_row(text, row_start..end, first_cell, block);
-                if text.get(end..end + 2) == Some(b"\r\n") {
-                    (cell_start, ends) = (end + 2, ends & ends.wrapping_sub(1));
-                }
-                (row_start, first_cell) = (cell_start, block.cells.len());
+        let lone_returns = marks.returns & !(marks.feeds >> 1 | u64::from(next == b'\n') << 63);
+        let before_strays = strays.wrapping_sub(1) & !strays;
+        let mut breaks = (marks.feeds | lone_returns) & before_strays;
+        let ends = marks.delimiters & before_strays | breaks;
+
+        let mut left = ends;
+        block.cells.extend((0..ends.count_ones()).map(|_| {
+            let cell = cell_start..base as u32 + left.trailing_zeros();
+            (cell_start, left) = (cell.end + 1, left & left.wrapping_sub(1));
+            cell
+        }));
+        while breaks != 0 {
+            let (bit, later_breaks) = (breaks.trailing_zeros(), breaks & (breaks - 1));
+            let next_cell = block.cells.len() + 1 - (ends >> bit).count_ones() as usize;
+            let mut written = row_start..base + bit as usize;
+            row_start = written.end + 1;
+            if !written.is_empty() && text[written.end - 1] == b'\r' {
+                written.end -= 1;
+                block.cells[next_cell - 1].end -= 1;
             }
+            end_row(text, written, first_cell..next_cell, block);
+            (first_cell, breaks) = (next_cell, later_breaks);
         }
         if strays != 0 {
             break;
@@ -68,35 +79,38 @@ fn split_plain(text: &[u8], start: usize, delimiter: u8, block: &mut Block) -> u
         base += Marks::BYTES;
     }
     block.cells.truncate(first_cell);
+    if quoting.has_doubled {
+        (cells_before..first_cell).for_each(|cell| unescape(text, cell, block));
+    }
     row_start
 }
 
 #[inline(always)]
-fn end_row(text: &[u8], written: Range<usize>, first_cell: usize, block: &mut Block) {
-    let is_filled = |at: usize| text[at].is_ascii_digit() || text[at].is_ascii_alphabetic();
+fn end_row(text: &[u8], written: Range<usize>, cells: Range<usize>, block: &mut Block) {
+    let is_filled = |at: usize| matches!(text[at], b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z');
     let start = written.start;
     if is_filled(start)
         || text[start] == b'"' && is_filled(start + 1)
-        || !block.drop_blanks(first_cell)
+        || !block.skip_blanks(cells.clone())
     {
-        block.push_row(written, first_cell);
+        block.push_row(written, cells);
     }
     block.lines += 1;
 }
 
 /// Bit `i` of each mask stands for byte `i` of some text.
-#[derive(Default)]
 struct Marks {
     delimiters: u64,
     quotes: u64,
-    breaks: u64,
+    feeds: u64,
+    returns: u64,
 }
 
 impl Marks {
     const BYTES: usize = 64;
 
     #[inline(always)]
-    fn find(text: &[u8], delimiter: u8) -> Self {
+    fn find<S: Simd>(simd: S, text: &[u8], delimiter: u8) -> Self {
         let mut padded;
         let bytes = match text.first_chunk() {
             Some(bytes) => bytes,
@@ -106,15 +120,41 @@ impl Marks {
                 &padded
             }
         };
-        bytes.as_chunks().0.iter().rfold(Self::default(), |later, lane| {
-            let is = |byte| u8x16::from_array(*lane).simd_eq(u8x16::splat(byte));
-            let join = |later: u64, found: u8x16| later << 16 | u64::from(found.to_bitmask());
-            Self {
-                delimiters: join(later.delimiters, is(delimiter)),
-                quotes: join(later.quotes, is(b'"')),
-                breaks: join(later.breaks, is(b'\n') | is(b'\r')),
-            }
-        })
+        let bytes = u8x64::from_slice(simd, bytes);
+        Self {
+            delimiters: bytes.simd_eq(delimiter).to_bitmask(),
+            quotes: bytes.simd_eq(b'"').to_bitmask(),
+            feeds: bytes.simd_eq(b'\n').to_bitmask(),
+            returns: bytes.simd_eq(b'\r').to_bitmask(),
+        }
+    }
+}
+
+/// What the quotes so far have shown.
+#[derive(Default)]
+struct Quoting {
+    is_open: bool,
+    /// Whether the last byte that was passed is a closing quote.
+    has_just_closed: bool,
+    has_doubled: bool,
+}
+
+impl Quoting {
+    /// Drops the delimiters inside quotes. Returns the quotes that do not enclose a whole cell, and
+    /// the line breaks inside those that do. The flags are for a quote in the first and last byte.
+    #[inline(always)]
+    fn pass(&mut self, marks: &mut Marks, may_open: bool, may_close: bool) -> u64 {
+        let quoted = running_parity(marks.quotes) ^ if self.is_open { u64::MAX } else { 0 };
+        let (opening, closing) = (marks.quotes & quoted, marks.quotes & !quoted);
+        let breaks = marks.feeds | marks.returns;
+        marks.delimiters &= !quoted;
+        // A doubled quote closes its cell and opens it again.
+        let edges = marks.delimiters | breaks | marks.quotes;
+        self.has_doubled |= opening & (closing << 1 | u64::from(self.has_just_closed)) != 0;
+        (self.is_open, self.has_just_closed) = (quoted >> 63 == 1, closing >> 63 == 1);
+        opening & !(edges << 1 | u64::from(may_open))
+            | closing & !(edges >> 1 | u64::from(may_close) << 63)
+            | breaks & quoted
     }
 }
 

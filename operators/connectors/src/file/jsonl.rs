@@ -8,7 +8,7 @@ use std::ops::Range;
 use jiter::{Jiter, JiterError, JiterErrorType, Peek};
 
 use super::{
-    block::{Block, are_same, narrow},
+    block::{Block, narrow},
     chunks::{Chunk, line_length, past_break},
 };
 
@@ -71,7 +71,7 @@ impl Fields {
                 if self.add_cells(text, line.clone(), &mut name, block).is_err() {
                     block.cells.truncate(first_cell);
                 }
-                block.push_row(line, first_cell);
+                block.push_row(line, first_cell..block.cells.len());
             }
             block.lines += 1;
         }
@@ -111,7 +111,7 @@ impl Fields {
     /// Most lines have their fields in the same order, which saves hashing.
     #[inline]
     fn find(&self, name: &[u8], likely: usize) -> Option<usize> {
-        let is_likely = self.names.get(likely).is_some_and(|at| are_same(at.as_bytes(), name));
+        let is_likely = self.names.get(likely).is_some_and(|at| at.as_bytes() == name);
         if is_likely { Some(likely) } else { self.columns.get(name).copied() }
     }
 }

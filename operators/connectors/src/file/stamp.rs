@@ -4,7 +4,6 @@ use jiff::civil::{self, Date};
 use serde::Deserialize;
 
 use super::{
-    block::are_same,
     flaw::{Flaw, only},
     scanner::{Digits, Scanner},
 };
@@ -57,11 +56,11 @@ impl StampParser {
     /// Reads `cell`, with the time of day from `clock` if that has a column of its own.
     #[inline(always)]
     pub fn parse(&mut self, cell: &[u8], clock: Option<&[u8]>) -> Result<Stamp, Flaw> {
+        const DATE_BYTES: usize = "2024-01-13".len();
         let (date, midnight) = &self.latest_date;
-        if let Some((start, [b'T' | b' ', rest @ ..])) = cell.split_at_checked(date.len())
+        if let Some((start, [b'T' | b' ', rest @ ..])) = cell.split_at_checked(DATE_BYTES)
             && clock.is_none()
-            && !date.is_empty()
-            && are_same(start, date)
+            && start == date
             && let Some(time) = Clock::read_rfc3339(rest)
         {
             return Ok(time.after(*midnight));

@@ -2,14 +2,14 @@
 
 use std::{
     fs::File,
-    io::{self, Read, Seek, Take},
+    io::{self, Read, Seek},
     path::PathBuf,
     sync::Arc,
 };
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8};
-use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use jadeflow_flow::Error;
 
 use super::options::Options;
@@ -26,12 +26,13 @@ pub struct TextFile {
     /// In bytes.
     pub length: u64,
     path: PathBuf,
-    encoding: &'static Encoding,
+    /// `None` for UTF-8 with no byte-order mark, which needs no decoder.
+    encoding: Option<&'static Encoding>,
 }
 
 /// A pass over a file's text.
 pub struct Text {
-    decoded: DecodeReaderBytes<Take<Arc<File>>, Vec<u8>>,
+    pub decoded: Box<dyn Read + Send>,
     file: Arc<File>,
     length: u64,
 }
@@ -46,12 +47,18 @@ impl TextFile {
     pub fn read(&self) -> Result<Text, Error> {
         let file = File::open(&self.path).map_err(|cause| cannot_read(&self.name, cause))?;
         let file = Arc::new(file);
-        let decoded = DecodeReaderBytesBuilder::new()
-            .encoding(Some(self.encoding).filter(|encoding| *encoding != UTF_8))
-            .bom_override(true)
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(file.clone().take(self.length));
+        let bytes = file.clone().take(self.length);
+        let decoded: Box<dyn Read + Send> = match self.encoding {
+            None => Box::new(bytes),
+            Some(encoding) => Box::new(
+                DecodeReaderBytesBuilder::new()
+                    .encoding(Some(encoding).filter(|encoding| *encoding != UTF_8))
+                    .bom_override(true)
+                    .utf8_passthru(true)
+                    .strip_bom(true)
+                    .build(bytes),
+            ),
+        };
         Ok(Text { decoded, file, length: self.length })
     }
 
@@ -69,6 +76,8 @@ impl TextFile {
             detector.feed(&sample, length <= SAMPLE_BYTES);
             detector.guess(None, Utf8Detection::Allow)
         });
+        let encoding =
+            (encoding != UTF_8 || Encoding::for_bom(&sample).is_some()).then_some(encoding);
         let fingerprint = digest((length, metadata.modified().ok(), sample));
         Ok(Self { name, fingerprint, path, length, encoding })
     }
@@ -78,12 +87,6 @@ impl Text {
     /// The share of the file's bytes that has been read.
     pub fn progress(&mut self) -> io::Result<f64> {
         Ok(self.file.stream_position()? as f64 / self.length.max(1) as f64)
-    }
-}
-
-impl Read for Text {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.decoded.read(buffer)
     }
 }
 

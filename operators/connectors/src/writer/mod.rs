@@ -135,9 +135,21 @@ impl ColumnWriter {
     }
 }
 
+/// Writes what `shortest` gives. Counts and most readings are whole thousandths, which is faster.
 #[inline]
 fn push_number(output: &mut Vec<u8>, number: f64) {
-    output.extend_from_slice(shortest(number, &mut zmij::Buffer::new()).as_bytes());
+    let thousandths = (number.abs() * 1e3 + 0.5) as i64;
+    // Up to 15 digits, no other decimal reads back as the same float.
+    if thousandths >= 10_i64.pow(15) || thousandths as f64 / 1e3 != number.abs() {
+        return output.extend_from_slice(shortest(number, &mut zmij::Buffer::new()).as_bytes());
+    }
+    output.extend(number.is_sign_negative().then_some(b'-'));
+    itoa::Buffer::new().format(thousandths / 1000).bytes().for_each(|digit| output.push(digit));
+    let fraction = thousandths % 1000;
+    let digit = |worth: i64| b'0' + (fraction / worth % 10) as u8;
+    output.extend_from_slice(&[b'.', digit(100), digit(10), digit(1)]);
+    let zeros = [10, 100, 1000].iter().filter(|worth| fraction % **worth == 0).count();
+    output.truncate(output.len() - zeros - usize::from(fraction == 0));
 }
 
 /// The fewest digits that read back as `number`.

@@ -1,7 +1,9 @@
 //! Seeded properties.
 
 use jadeflow_connectors::CsvWriter;
-use jadeflow_flow::{Batch, Field, Polled, Rejects, Schema, Texts, Timestamp, Type, Zone, reading};
+use jadeflow_flow::{
+    Batch, Field, Interner, Polled, Rejects, Schema, Texts, Timestamp, Type, Zone, reading,
+};
 use proptest::{collection::vec, num::f64, prelude::*};
 use serde_json::json;
 
@@ -10,6 +12,12 @@ use crate::support::{drain, folder_with, lines, open_file, read, readings, run, 
 fn any_value() -> impl Strategy<Value = f64> {
     let decimal = (any::<i32>(), 0..9).prop_map(|(n, places)| f64::from(n) / 10_f64.powi(places));
     prop_oneof![decimal, f64::POSITIVE | f64::NEGATIVE | f64::NORMAL | f64::ZERO | f64::QUIET_NAN]
+}
+
+fn written(schema: &Schema, batch: &Batch) -> String {
+    let mut writer = CsvWriter::new(Vec::new(), schema).unwrap();
+    writer.write(batch).unwrap();
+    String::from_utf8(writer.finish().unwrap()).unwrap()
 }
 
 proptest! {
@@ -24,10 +32,19 @@ proptest! {
         let times = rows.iter().scan(0, |time, row| { *time += row.1; Some(Timestamp(*time)) });
         let batch = reading::batch(keys, times.collect(), rows.iter().map(|row| row.2).collect());
         let schema = Schema { zone: zone.parse::<Zone>().unwrap(), ..reading::schema() };
-        let mut writer = CsvWriter::new(Vec::new(), &schema).unwrap();
-        writer.write(&batch).unwrap();
         let settings = json!({ "time": "time", "key": "key", "value": "value" });
-        prop_assert_eq!(readings(writer.finish().unwrap(), settings), lines(&batch));
+        prop_assert_eq!(readings(written(&schema, &batch), settings), lines(&batch));
+    }
+
+    #[test]
+    fn numbers_are_written_as_they_are_displayed(
+        wholes in vec((any::<i64>(), 0..64, 0..5), 1..40),
+        others in vec(any_value().prop_filter("null", |number| !number.is_nan()), 1..20),
+    ) {
+        let decimals = wholes.iter().map(|(whole, shift, places)| (whole >> shift) as f64 / 10_f64.powi(*places));
+        let batch = Batch::new(vec![Vec::from_iter(decimals.chain(others)).into()]);
+        let schema = Schema { fields: vec![Field::new("v", Type::Number)], ..Schema::default() };
+        prop_assert_eq!(written(&schema, &batch), format!("v\n{}\n", lines(&batch).join("\n")));
     }
 
     #[test]
@@ -43,9 +60,7 @@ proptest! {
         let (times, zone) = (Vec::from_iter(times), zone.parse::<Zone>().unwrap());
         let expected: String = times.iter().map(|time| format!("{}\n", time.in_zone(&zone))).collect();
         let schema = Schema { fields: vec![Field::new("t", Type::Time)], zone, ..Schema::default() };
-        let mut writer = CsvWriter::new(Vec::new(), &schema).unwrap();
-        writer.write(&Batch::new(vec![times.into()])).unwrap();
-        prop_assert_eq!(String::from_utf8(writer.finish().unwrap()).unwrap(), format!("t\n{expected}"));
+        prop_assert_eq!(written(&schema, &Batch::new(vec![times.into()])), format!("t\n{expected}"));
     }
 
     #[test]
@@ -63,6 +78,20 @@ proptest! {
                 prop_assert_eq!(found.map(f64::to_bits), cell.parse().ok().map(f64::to_bits), "{}", cell);
             }
         }
+    }
+
+    #[test]
+    fn keys_keep_their_texts_in_any_order(
+        stretches in vec((0..2500_usize, prop_oneof![Just(0), Just(1), 2..99_usize], 1..1500_usize), 1..6),
+        padding in 0..40_usize,
+    ) {
+        let numbers = stretches.iter().flat_map(|&(from, step, count)| (0..count).map(move |n| (from + n * step) % 2500));
+        let keys = Vec::from_iter(numbers.map(|number| format!("{number:m^padding$}")));
+        let texts = Vec::from_iter(keys.iter().chain(&keys).map(String::as_bytes));
+        let mut interner = Interner::default();
+        let ids = interner.intern_all(&texts, |_| unreachable!());
+        let one_by_one = Texts::from_iter(keys.iter().chain(&keys));
+        prop_assert_eq!(ids, one_by_one.ids());
     }
 
     #[test]
