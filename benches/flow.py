@@ -1,65 +1,165 @@
-"""flow.csv: a graph file over 10 million rows of CSV, beside DuckDB and Polars."""
+"""Graphs: files beside DuckDB and Polars, and events in memory beside Renoir."""
 
-import os
-import shutil
+import json
+import math
 import statistics
 import subprocess
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from harness import ROOT, WORK, Result, cargo_build, python_with
+from harness import ROOT, WORK, Cost, Result, cargo_build, cost_of, prepare, python_with
 
 ROWS = 10_000_000
+EVENTS = 50_000_000
 KEYS = 10_000
 RUNS = 5
 SCRATCH = WORK / "flow"
-PEERS = ROOT / "benches/peers/batch.py"
+PEERS = ROOT / "benches/peers"
+QUARTER_HOURS = ROOT / "topology/examples/quarter-hours.toml"
+
+
+@dataclass
+class Workload:
+    """A query over a file. Each one but the first is also a graph in benches/graphs."""
+
+    id: str
+    ratio: float
+    query: str = "quarter-hours"
+    shape: str = "plain"
+    keys: int = KEYS
+
+
+WORKLOADS = [
+    Workload("flow.csv", 3),
+    Workload("flow.csv.ten-keys", 3, keys=10),
+    Workload("flow.csv.long-keys", 3, shape="long-keys"),
+    Workload("flow.csv.quoted", 3, shape="quoted"),
+    Workload("flow.csv.distinct-stamps", 3, shape="distinct-stamps"),
+    Workload("flow.wide.jsonl", 1, shape="jsonl"),
+    Workload("flow.wide.as-of", 1, query="as-of"),
+    Workload("flow.wide.local-days", 1, query="local-days", keys=10),
+    Workload("flow.wide.p95", 1, query="p95"),
+    Workload("flow.wide.million-keys", 1, keys=1_000_000),
+]
 
 
 def run() -> Iterator[Result]:
-    jadeflow = cargo_build("jadeflow-cli", "jadeflow")
-    python = python_with("duckdb", "polars")
     SCRATCH.mkdir(exist_ok=True)
-    shutil.copy(ROOT / "topology/examples/quarter-hours.toml", SCRATCH / "graph.toml")
-    with (SCRATCH / "meters.csv").open("wb") as meters:
-        generate = cargo_build("jadeflow-benches", "meters")
-        subprocess.run([generate, str(ROWS), str(KEYS)], stdout=meters, check=True)
+    generate("prices.csv", ROWS, KEYS, "prices")
+    for workload in WORKLOADS:
+        yield from beside_batch_engines(workload)
+    yield from memory()
+    yield beside_renoir("flow.tumbling", size=900, every=900, ratio=4)
+    yield beside_renoir("flow.sliding", size=3600, every=300, ratio=5)
+    yield latency()
 
-    def peer(*arguments: str) -> list[float]:
-        output = subprocess.check_output([python, PEERS, *arguments], cwd=SCRATCH)
-        return [float(seconds) for seconds in output.split()]
 
-    runs: dict[str, list[list[float]]] = {"ours": [], "duckdb": [], "polars": []}
-    for _ in range(RUNS):
-        runs["ours"].append(our_seconds(jadeflow))
-        for name in ("duckdb", "polars"):
-            runs[name].append(peer(name, "meters.csv", f"{name}.csv"))
-            peer("compare", "out.csv", f"{name}.csv")
+def beside_batch_engines(workload: Workload) -> Iterator[Result]:
+    source = "meters.jsonl" if workload.shape == "jsonl" else "meters.csv"
+    generate(source, ROWS, workload.keys, workload.shape)
+    batch = [python_with("duckdb", "polars"), PEERS / "batch.py"]
 
-    for index, (clock, ratio) in enumerate((("cpu", 3), ("wall", 2))):
-        rates = {
-            name: ROWS / 1e6 / statistics.median(run[index] for run in seconds)
-            for name, seconds in runs.items()
-        }
-        ours = rates.pop("ours")
-        best = max(rates, key=rates.__getitem__)
-        yield Result(
-            id=f"flow.csv.{clock}",
-            ours=ours,
-            peer=rates[best],
-            peer_name=best,
-            unit=f"M rows per {clock} second",
-            target=f">= {ratio}x",
-            met=ours >= ratio * rates[best],
+    def peer(name: str) -> Cost:
+        output = subprocess.check_output(
+            [*batch, name, workload.query, source], cwd=SCRATCH
         )
+        return Cost(*json.loads(output))
+
+    names = ["polars", "duckdb"] if workload.id.startswith("flow.csv") else ["polars"]
+    costs = take_turns(
+        {"ours": graph_run(workload.query, source)}
+        | {name: partial(peer, name) for name in names}
+    )
+    for name in names:
+        subprocess.run(
+            [*batch, "compare", "out.csv", f"{name}.csv"], cwd=SCRATCH, check=True
+        )
+    (SCRATCH / source).unlink()
+    yield compare(workload.id, ROWS, costs, "cpu", workload.ratio)
+    if workload is WORKLOADS[0]:
+        yield compare("flow.csv.wall", ROWS, costs, "wall", 2)
 
 
-def our_seconds(jadeflow: Path) -> list[float]:
-    """The CPU and wall seconds of the whole process."""
-    started = time.perf_counter()
-    process = subprocess.Popen([jadeflow, "run", SCRATCH / "graph.toml"])
-    _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        raise RuntimeError("jadeflow failed")
-    return [usage.ru_utime + usage.ru_stime, time.perf_counter() - started]
+def memory() -> Iterator[Result]:
+    peaks = []
+    for rows in (ROWS, 10 * ROWS):
+        generate("meters.csv", rows, KEYS, "plain")
+        costs = take_turns({"ours": graph_run("quarter-hours", "meters.csv")})
+        peaks.append(statistics.median(cost.megabytes for cost in costs["ours"]))
+    (SCRATCH / "meters.csv").unlink()
+    usual, tenfold = peaks
+    yield Result("flow.memory", usual, None, None, "MB", "< 50", usual < 50)
+    target = "no higher, within a tenth"
+    yield Result(
+        "flow.memory.tenfold", tenfold, None, None, "MB", target, tenfold <= 1.1 * usual
+    )
+
+
+def beside_renoir(name: str, size: int, every: int, ratio: float) -> Result:
+    manifest, target = PEERS / "renoir/Cargo.toml", WORK / "renoir"
+    prepare(
+        "cargo",
+        "build",
+        "--release",
+        "--manifest-path",
+        manifest,
+        "--target-dir",
+        target,
+    )
+    arguments = [str(number) for number in (EVENTS, KEYS, size, every)]
+    ours = cargo_build("jadeflow-benches", "windows")
+    renoir = partial(cost_of, target / "release/renoir-peer", *arguments)
+    costs = take_turns(
+        {
+            "ours": partial(cost_of, ours, *arguments),
+            "renoir, one thread": partial(renoir, "1"),
+            "renoir, two threads": partial(renoir, "2"),
+        }
+    )
+    totals = [json.loads(runs[0].output) for runs in costs.values()]
+    if not all(math.isclose(min(total), max(total)) for total in zip(*totals)):
+        raise RuntimeError(f"the results differ: {totals}")
+    return compare(name, EVENTS, costs, "cpu", ratio)
+
+
+def latency() -> Result:
+    binary = cargo_build("jadeflow-benches", "latency")
+    p99 = statistics.median(float(cost_of(binary).output) for _ in range(3))
+    return Result("flow.latency", p99, None, None, "ms at p99", "< 1", p99 < 1)
+
+
+def generate(file: str, rows: int, keys: int, shape: str) -> None:
+    meters = cargo_build("jadeflow-benches", "meters")
+    with (SCRATCH / file).open("wb") as out:
+        subprocess.run([meters, str(rows), str(keys), shape], stdout=out, check=True)
+
+
+def graph_run(query: str, source: str) -> Callable[[], Cost]:
+    template: Path = ROOT / f"benches/graphs/{query}.toml"
+    if query == QUARTER_HOURS.stem:
+        template = QUARTER_HOURS
+    graph = SCRATCH / "graph.toml"
+    graph.write_text(template.read_text().replace("meters.csv", source))
+    return partial(cost_of, cargo_build("jadeflow-cli", "jadeflow"), "run", graph)
+
+
+def take_turns(contenders: dict[str, Callable[[], Cost]]) -> dict[str, list[Cost]]:
+    rounds = [[measure() for measure in contenders.values()] for _ in range(RUNS)]
+    return {name: list(costs) for name, costs in zip(contenders, zip(*rounds))}
+
+
+def compare(
+    name: str, rows: int, costs: dict[str, list[Cost]], clock: str, ratio: float
+) -> Result:
+    rates = {
+        contender: rows / 1e6 / statistics.median(getattr(cost, clock) for cost in runs)
+        for contender, runs in costs.items()
+    }
+    ours = rates.pop("ours")
+    best = max(rates, key=rates.__getitem__)
+    unit = f"M rows per {clock} second"
+    return Result(
+        name, ours, rates[best], best, unit, f">= {ratio}x", ours >= ratio * rates[best]
+    )

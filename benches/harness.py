@@ -4,6 +4,7 @@ import os
 import statistics
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +24,28 @@ class Result:
     unit: str
     target: str
     met: bool
+
+
+@dataclass
+class Cost:
+    """What one run took, in seconds and at its peak of memory, and what it printed."""
+
+    cpu: float
+    wall: float
+    megabytes: float = 0
+    output: bytes = b""
+
+
+def cost_of(*command: str | Path) -> Cost:
+    """Runs a command, and measures its whole process."""
+    started = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        output = process.stdout.read() if process.stdout else b""
+        _, status, usage = os.wait4(process.pid, 0)
+    if status != 0:
+        raise RuntimeError(f"{command[0]} failed")
+    cpu, wall = usage.ru_utime + usage.ru_stime, time.perf_counter() - started
+    return Cost(cpu, wall, usage.ru_maxrss * 1024 / 1e6, output)
 
 
 def prepare(*command: str | Path) -> None:

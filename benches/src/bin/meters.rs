@@ -1,4 +1,4 @@
-//! Writes the flow benchmarks' input: `meters ROWS KEYS`, as CSV on standard output.
+//! Writes the flow benchmarks' input to standard output: `meters ROWS KEYS SHAPE`.
 
 use std::{
     error::Error,
@@ -6,25 +6,45 @@ use std::{
 };
 
 use jadeflow::Timestamp;
-use rand::{RngExt, SeedableRng};
-use rand_pcg::Pcg64Mcg;
+use jadeflow_benches::meters::{INTERVAL, START, Sample, name, samples};
 
-const START: Timestamp = Timestamp(1_704_067_200_000_000_000);
-const INTERVAL_NANOS: i64 = 10_000_000_000;
+const SECOND: i64 = 1_000_000_000;
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let counts: Result<Vec<i64>, _> = std::env::args().skip(1).map(|count| count.parse()).collect();
-    let [rows, keys] = counts?[..] else { return Err("usage: meters ROWS KEYS".into()) };
+    let arguments = Vec::from_iter(std::env::args().skip(1));
+    let [rows, keys, shape] = &arguments[..] else { return Err("meters ROWS KEYS SHAPE".into()) };
+    let (rows, keys, shape): (_, usize, _) = (rows.parse()?, keys.parse()?, shape.as_str());
     let mut out = BufWriter::new(io::stdout().lock());
-    let mut random = Pcg64Mcg::seed_from_u64(1);
-    writeln!(out, "ts,meter,kwh,voltage")?;
-    for round in 0..rows / keys {
-        let time = START.shifted(round * INTERVAL_NANOS).to_string();
-        for key in 0..keys {
-            let kwh = f64::from(random.random_range(0..5000)) / 1e3;
-            let voltage = f64::from(random.random_range(1950..2450)) / 10.0;
-            writeln!(out, "{time},meter-{key:05},{kwh:.3},{voltage:.1}")?;
-        }
+    match shape {
+        "jsonl" => {}
+        "prices" => writeln!(out, "ts,meter,price")?,
+        _ => writeln!(out, "ts,meter,kwh,voltage")?,
+    }
+    for Sample { time, meter, kwh, voltage } in samples(rows, keys) {
+        let (ts, name) = (Timestamp(time * SECOND), name(meter));
+        match shape {
+            "plain" => writeln!(out, "{ts},{name},{kwh:.3},{voltage:.1}"),
+            "quoted" => writeln!(out, r#""{ts}","{name}","{kwh:.3}","{voltage:.1}""#),
+            "long-keys" => writeln!(
+                out,
+                "{ts},europe/france/occitanie/substation-{}/feeder-{}/{name},{kwh:.3},{voltage:.1}",
+                meter / 500,
+                meter / 50,
+            ),
+            "distinct-stamps" => {
+                let micros = meter as i64 * INTERVAL * 1_000_000 / keys as i64;
+                let second = Timestamp((time + micros / 1_000_000) * SECOND).to_string();
+                let (second, micros) = (second.trim_end_matches('Z'), micros % 1_000_000);
+                writeln!(out, "{second}.{micros:06}Z,{name},{kwh:.3},{voltage:.1}")
+            }
+            "jsonl" => writeln!(
+                out,
+                r#"{{"ts":"{ts}","meter":"{name}","kwh":{kwh:.3},"voltage":{voltage:.1}}}"#
+            ),
+            "prices" if (time - START) % 300 == 0 => writeln!(out, "{ts},{name},{kwh:.3}"),
+            "prices" => Ok(()),
+            _ => return Err(format!("no shape is called {shape}").into()),
+        }?;
     }
     Ok(out.flush()?)
 }

@@ -1,0 +1,3 @@
+//! What Jadeflow's side of the benchmarks shares.
+
+pub mod meters;
