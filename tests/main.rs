@@ -4,6 +4,7 @@
 mod bad_input;
 mod commands;
 mod embedding;
+mod example;
 mod failures;
 mod grid;
 mod privacy;

@@ -17,6 +17,8 @@ pub struct Site {
     hosts: BTreeMap<String, Child>,
     folder: TempDir,
     pub log_filter: &'static str,
+    /// The binary that runs commands and hosts.
+    pub program: &'static str,
 }
 
 /// What a command left behind.
@@ -29,7 +31,12 @@ pub struct Outcome {
 
 impl Site {
     pub fn empty() -> Self {
-        Self { hosts: BTreeMap::new(), folder: TempDir::new().unwrap(), log_filter: "info" }
+        Self {
+            hosts: BTreeMap::new(),
+            folder: TempDir::new().unwrap(),
+            log_filter: "info",
+            program: env!("CARGO_BIN_EXE_jadeflow"),
+        }
     }
 
     /// A master, the cluster `north`, and two nodes. `power` sums to 6 on the hill and 30 in the port.
@@ -121,7 +128,7 @@ impl Site {
     }
 
     fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_jadeflow"));
+        let mut command = Command::new(self.program);
         command.args(arguments.split(' ')).current_dir(&self.folder).env_remove("JADEFLOW_LOG");
         command
     }

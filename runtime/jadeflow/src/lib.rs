@@ -71,6 +71,7 @@ pub use jadeflow_schedule::Slo;
 pub use jadeflow_topology::{Problem, Problems, Topology};
 pub use job::Job;
 pub use query::Query;
+pub use serde;
 pub use status::{ClusterStatus, Status};
 
 /// So many seconds.
