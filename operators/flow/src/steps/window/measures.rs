@@ -172,7 +172,11 @@ impl Measure {
             (Some(argument), true) => argument.presence(),
             (None, true) => Expression::one(),
             (Some(argument), false) => {
-                return Err(format!("{function} needs a number, not {}", argument.value_type()));
+                let fix = "a source's `types` can change a column's type";
+                return Err(format!(
+                    "{function} needs a number, not {}; {fix}",
+                    argument.value_type()
+                ));
             }
             (None, false) => return Err(format!("{function} needs a column, not *")),
         };
