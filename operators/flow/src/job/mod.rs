@@ -9,6 +9,7 @@ mod selection;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use cut::Cut;
 pub use selection::Selection;
 
 use crate::{
@@ -28,7 +29,7 @@ pub struct Job {
     /// The other sources' numbers and rows, until they have been fed in.
     tables: Vec<(usize, Table)>,
     dataflow: Dataflow,
-    cuts: Vec<usize>,
+    cut: Cut,
 }
 
 impl Job {
@@ -63,14 +64,17 @@ impl Job {
                 },
             );
         }
-        if sensors.is_empty() || plan.sinks.is_empty() {
-            mistakes.add(&["sources"], "a job needs a source of type \"sensor\", and a result");
+        if sensors.is_empty() {
+            let advice = "a job needs one of type \"sensor\"; a graph of files is for `run`";
+            mistakes.add(&["sources"], advice);
+        } else if plan.sinks.is_empty() {
+            mistakes.add(&["sinks"], "a job needs a result");
         }
         let dataflow = Dataflow::build(plan, schemas, registry, Self::LIMIT, &mut mistakes);
         let mut dataflow = mistakes.or_ok(dataflow)?;
-        let cuts = cut::find_cuts(plan, &dataflow)?;
-        cuts.iter().for_each(|cut| dataflow.stages[*cut].is_gathering = true);
-        Ok(Self { selections, sensors, tables, dataflow, cuts })
+        let cut = Cut::find(plan, &dataflow)?;
+        cut.stages.iter().for_each(|cut| dataflow.stages[*cut].is_gathering = true);
+        Ok(Self { selections, sensors, tables, dataflow, cut })
     }
 
     /// The readings that it is about. Other methods know each by its place here.
@@ -80,12 +84,17 @@ impl Job {
 
     /// Whether its result can reveal a selection's series keys.
     pub fn reads_keys(&self, selection: usize) -> bool {
-        self.dataflow.needs()[self.sensors[selection]].includes(reading::KEY)
+        let needs = self.dataflow.needs();
+        let is_read = |source: &usize| needs[*source].includes(reading::KEY);
+        // A key that matches a known one is known too.
+        is_read(&self.sensors[selection])
+            || self.cut.matches_table
+            || self.cut.matches_sensors && self.sensors.iter().any(is_read)
     }
 
     /// Whether a node should push its readings in order of time, and call [`Self::advance`].
     pub fn needs_order(&self) -> bool {
-        let last = self.cuts.last().map_or(0, |cut| cut + 1);
+        let last = self.cut.stages.last().map_or(0, |cut| cut + 1);
         self.dataflow.stages[..last].iter().any(|stage| stage.operator.needs_order())
     }
 
@@ -96,7 +105,11 @@ impl Job {
 
     /// Takes selected readings from a node in `area`.
     pub fn push(&mut self, selection: usize, readings: &Batch, area: &Area) -> Result<(), Error> {
-        self.feed_tables(&mut ignore)?;
+        if !self.tables.is_empty() {
+            self.feed_tables(&mut ignore)?;
+            // Until its first watermark, a lookup holds every row back.
+            self.advance_all(Timestamp::MIN.shifted(1), &mut ignore)?;
+        }
         let area = area.truncated(self.selections[selection].area_depth.unwrap_or(usize::MAX));
         let mut columns = readings.columns().to_vec();
         columns.push(Texts::repeat(area, readings.len()).into());
@@ -110,23 +123,27 @@ impl Job {
 
     /// Takes in the contribution of a tier below.
     pub fn merge(&mut self, partial: &Partial) -> Result<(), Error> {
-        if partial.0.len() != self.cuts.len() {
+        if partial.0.len() != self.cut.stages.len() {
             return Err(Error::Input("the contribution is to another job".to_owned()));
         }
-        let mut snapshots = self.cuts.iter().zip(&partial.0);
+        let mut snapshots = self.cut.stages.iter().zip(&partial.0);
         snapshots
             .try_for_each(|(cut, snapshot)| self.dataflow.stages[*cut].operator.restore(snapshot))
     }
 
     /// This tier's contribution to the one above.
     pub fn into_partial(mut self) -> Result<Partial, Error> {
-        (0..self.sensors.len())
-            .try_for_each(|selection| self.advance(selection, Timestamp::MAX))?;
+        self.advance_all(Timestamp::MAX, &mut ignore)?;
+        // An answer has no count of late rows, so it would pass for whole.
+        if self.dataflow.late() > 0 {
+            let cause = "a step moved rows back in time, which made them late for another";
+            return Err(Error::Input(cause.to_owned()));
+        }
         let snapshot = |cut: &usize| {
             let operator = &mut self.dataflow.stages[*cut].operator;
             operator.end_rows().and_then(|()| operator.snapshot()).map(ByteBuf::from)
         };
-        self.cuts.iter().map(snapshot).collect::<Result<_, _>>().map(Partial)
+        self.cut.stages.iter().map(snapshot).collect::<Result<_, _>>().map(Partial)
     }
 
     /// Runs the rest of the plan, at the top tier. Gives a table for each sink.
@@ -140,10 +157,12 @@ impl Job {
         };
         self.dataflow.stages.iter_mut().for_each(|stage| stage.is_gathering = false);
         self.feed_tables(&mut keep)?;
-        for source in self.sensors {
-            self.dataflow.advance(source, Timestamp::MAX, &mut keep)?;
-        }
+        self.advance_all(Timestamp::MAX, &mut keep)?;
         Ok(answer)
+    }
+
+    fn advance_all(&mut self, watermark: Timestamp, sinks: &mut Deliver) -> Result<(), Error> {
+        self.sensors.iter().try_for_each(|source| self.dataflow.advance(*source, watermark, sinks))
     }
 
     fn feed_tables(&mut self, sinks: &mut Deliver) -> Result<(), Error> {
