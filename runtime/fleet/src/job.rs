@@ -17,7 +17,7 @@ pub struct Query {
 }
 
 impl Message for Query {
-    const NAME: &'static str = "job.query/1";
+    const NAME: &'static str = "job.query/2";
     type Reply = Result<Answer, Refusal>;
 }
 
@@ -70,7 +70,7 @@ pub(crate) struct Task {
 }
 
 impl Message for Task {
-    const NAME: &'static str = "job.task/1";
+    const NAME: &'static str = "job.task/2";
     type Reply = Result<Contribution, Setback>;
 }
 
