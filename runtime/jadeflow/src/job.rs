@@ -166,18 +166,19 @@ pub(crate) fn prepare(
             |step: &&Step| plan.steps.iter().flat_map(Step::feeders).all(|id| id != step.id);
         let last = plan.steps.iter().chain(&plan.sources).filter(is_last);
         plan.sinks = last.map(|step| answer_from(&step.id)).collect();
-        if plan.sinks.len() > 1 {
-            return Err(Error::Invalid(
-                "this graph has several results, so each needs a sink".to_owned(),
-            ));
-        }
     }
     registry.pin(&mut plan);
     let job = draft.explain(flow::Job::new(&plan, &registry))?;
-    let open = |(number, (origin, step)): (usize, (&Box<dyn flow::OpenSink>, &Step))| {
+    // A misspelt input leaves a loose end too, so this comes after the plan's own checks.
+    if origins.is_empty() && plan.sinks.len() > 1 {
+        let ends = Vec::from_iter(plan.sinks.iter().flat_map(Step::feeders)).join(", ");
+        let advice = format!("this graph has several results ({ends}), so each needs a sink");
+        return draft.explain(Err(flow::Error::at(&[], advice)));
+    }
+    let sinks = origins.iter().zip(&plan.sinks).enumerate().map(|(number, (origin, step))| {
         origin.open(job.answer_schema(number)).map_err(|error| error.under(&["sinks", &step.id]))
-    };
-    let sinks = draft.explain(origins.iter().zip(&plan.sinks).enumerate().map(open).collect())?;
+    });
+    let sinks = draft.explain(sinks.collect())?;
     Ok((plan, sinks))
 }
 

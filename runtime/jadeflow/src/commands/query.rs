@@ -9,6 +9,7 @@ use serde_json::{Map, json};
 use super::{
     Fleet,
     output::{self, Format, FormatOption},
+    up::interruption,
 };
 use crate::{
     Aggregation, Answer, Client, Error, Graph, Job, Period, Query, Registry, Slo, Timestamp, Zone,
@@ -79,7 +80,8 @@ pub(super) async fn query(options: Options, registry: Registry) -> Result<ExitCo
         Some(graph) => options.apply_to_job(client.job(graph))?.await,
         None => options.apply(client.query(options.sensor.as_deref().unwrap_or_default()))?.await,
     };
-    let answer = options.fleet.with_client(ask).await?;
+    let asking = options.fleet.with_client(ask);
+    let answer = if has_sinks { until_interrupted(asking).await? } else { asking.await? };
     match options.output.format {
         Format::Json => output::json(&to_json(&answer))?,
         format => {
@@ -97,6 +99,17 @@ pub(super) async fn query(options: Options, registry: Registry) -> Result<ExitCo
         eprintln!("warning: the graph's sinks were not written; --allow-partial writes them");
     }
     Ok(if is_enough { ExitCode::SUCCESS } else { PARTIAL.into() })
+}
+
+/// Drops a job at Ctrl-C, which removes its sinks' unfinished files.
+async fn until_interrupted(
+    job: impl Future<Output = Result<Answer, Error>>,
+) -> Result<Answer, Error> {
+    let interrupted = interruption()?;
+    tokio::select! {
+        answer = job => answer,
+        () = interrupted => Err(Error::Failed("the job was stopped before its end".to_owned())),
+    }
 }
 
 impl Options {
