@@ -40,7 +40,11 @@ impl Compiler<'_> {
         match expression {
             Expr::Nested(inner) => self.compile(inner, depth),
             Expr::Identifier(name) => {
-                let column = self.schema.find(&name.value)?;
+                let column =
+                    self.schema.find(&name.value).map_err(|cause| match name.quote_style {
+                        Some(_) => format!("{cause}. If it is text, put it in single quotes"),
+                        None => cause,
+                    })?;
                 let value_type = self.schema.fields[column].value_type;
                 Ok(Typed { node: Node::Column(column), value_type })
             }
@@ -237,7 +241,7 @@ impl Compiler<'_> {
             (Some(Value::Text(text)), Type::Time) => {
                 Value::Time(Timestamp::parse(text, &self.schema.zone)?)
             }
-            _ => return Err(format!("expected {wanted}, but `{source}` is {}", typed.value_type)),
+            _ => return Err(mismatch(source, typed.value_type, wanted)),
         };
         Ok(Typed::literal(Column::collect(wanted, [value].into_iter())))
     }
@@ -277,6 +281,18 @@ fn sorted(list: &[Typed]) -> Result<Column, String> {
     let nulls_last = |a: &Value<'_>, b: &Value<'_>| (*a == Value::Null).cmp(&(*b == Value::Null));
     values.sort_by(|a, b| functions::order(*a, *b).unwrap_or_else(|| nulls_last(a, b)));
     Ok(Column::collect(list[0].value_type, values.into_iter()))
+}
+
+fn mismatch(source: &Expr, found: Type, wanted: Type) -> String {
+    let fix = match (source, found, wanted) {
+        (_, _, Type::Boolean) => "; compare it with something",
+        (_, Type::Time, Type::Number) => "; `epoch` turns a time into seconds",
+        (Expr::Value(_), _, Type::Text | Type::Time) => "; put it in single quotes",
+        (Expr::Value(_), Type::Text, Type::Number) => "; a number has no quotes",
+        (Expr::Identifier(_), _, _) => "; a source's `types` can change a column's type",
+        _ => "",
+    };
+    format!("expected {wanted}, but `{source}` is {found}{fix}")
 }
 
 fn unsupported(expression: &Expr) -> String {
