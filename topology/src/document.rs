@@ -14,6 +14,8 @@ use toml::de::{DeTable, DeValue};
 use crate::{Problem, Problems};
 
 const MAX_BYTES: u64 = 16 << 20;
+/// A data file that is given by mistake has one on every line.
+const MAX_SYNTAX_PROBLEMS: usize = 10;
 
 #[derive(Debug)]
 pub(crate) struct Document {
@@ -64,6 +66,11 @@ impl Document {
         let mut problems: Vec<_> = errors.iter().map(problem).collect();
         problems.sort_by_key(|problem| problem.line);
         problems.dedup_by_key(|problem| problem.line);
+        if problems.len() > MAX_SYNTAX_PROBLEMS {
+            let summary = format!("{} lines are not TOML; is this the right file?", problems.len());
+            problems.truncate(MAX_SYNTAX_PROBLEMS);
+            problems.push(document.problem(None, summary));
+        }
         let lines: Vec<_> = text.lines().collect();
         for Problem { line, message, .. } in &mut problems {
             if let Some(fix) = line.and_then(|line| syntax_fix(lines.get(line - 1)?, message)) {
