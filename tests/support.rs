@@ -74,6 +74,14 @@ impl Site {
         String::from_utf8_lossy(&fs::read(self.path(name)).unwrap()).into_owned()
     }
 
+    /// The names of its files, in order.
+    pub fn files(&self) -> Vec<String> {
+        let names = fs::read_dir(&self.folder).unwrap().map(|file| file.unwrap().file_name());
+        let mut names = Vec::from_iter(names.map(|name| name.into_string().unwrap()));
+        names.sort();
+        names
+    }
+
     /// Runs a command, whose arguments are parted by spaces, to its end.
     pub fn run(&self, arguments: &str) -> Outcome {
         let output = self.command(arguments).output().unwrap();
@@ -101,6 +109,18 @@ impl Site {
         let mut child = self.hosts.remove(host).unwrap();
         child.kill().unwrap();
         child.wait().unwrap();
+    }
+
+    /// Starts a command, and presses Ctrl-C once it has begun a file. Checks that the file goes.
+    #[track_caller]
+    pub fn assert_cleans_up_when_interrupted(&mut self, arguments: &str) {
+        let draft =
+            |site: &Self| site.files().into_iter().find(|name| name.starts_with(".jadeflow-"));
+        self.spawn("writer", arguments);
+        eventually(|| draft(self).ok_or(self.read("writer.log")));
+        let mut child = self.hosts.remove("writer").unwrap();
+        Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
+        assert_eq!((child.wait().unwrap().code(), draft(self)), (Some(1), None));
     }
 
     /// Repeats a command until its outcome is as `wanted`.
