@@ -10,5 +10,6 @@ mod graph_files;
 mod grid;
 mod jobs;
 mod live;
+mod manual;
 mod privacy;
 mod support;
