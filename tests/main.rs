@@ -4,7 +4,12 @@
 mod bad_input;
 mod commands;
 mod embedding;
+mod example;
 mod failures;
+mod graph_files;
 mod grid;
+mod jobs;
+mod live;
+mod manual;
 mod privacy;
 mod support;

@@ -17,6 +17,8 @@ pub struct Site {
     hosts: BTreeMap<String, Child>,
     folder: TempDir,
     pub log_filter: &'static str,
+    /// The binary that runs commands and hosts.
+    pub program: &'static str,
 }
 
 /// What a command left behind.
@@ -29,7 +31,12 @@ pub struct Outcome {
 
 impl Site {
     pub fn empty() -> Self {
-        Self { hosts: BTreeMap::new(), folder: TempDir::new().unwrap(), log_filter: "info" }
+        Self {
+            hosts: BTreeMap::new(),
+            folder: TempDir::new().unwrap(),
+            log_filter: "info",
+            program: env!("CARGO_BIN_EXE_jadeflow"),
+        }
     }
 
     /// A master, the cluster `north`, and two nodes. `power` sums to 6 on the hill and 30 in the port.
@@ -67,6 +74,14 @@ impl Site {
         String::from_utf8_lossy(&fs::read(self.path(name)).unwrap()).into_owned()
     }
 
+    /// The names of its files, in order.
+    pub fn files(&self) -> Vec<String> {
+        let names = fs::read_dir(&self.folder).unwrap().map(|file| file.unwrap().file_name());
+        let mut names = Vec::from_iter(names.map(|name| name.into_string().unwrap()));
+        names.sort();
+        names
+    }
+
     /// Runs a command, whose arguments are parted by spaces, to its end.
     pub fn run(&self, arguments: &str) -> Outcome {
         let output = self.command(arguments).output().unwrap();
@@ -96,6 +111,18 @@ impl Site {
         child.wait().unwrap();
     }
 
+    /// Starts a command, and presses Ctrl-C once it has begun a file. Checks that the file goes.
+    #[track_caller]
+    pub fn assert_cleans_up_when_interrupted(&mut self, arguments: &str) {
+        let draft =
+            |site: &Self| site.files().into_iter().find(|name| name.starts_with(".jadeflow-"));
+        self.spawn("writer", arguments);
+        eventually(|| draft(self).ok_or(self.read("writer.log")));
+        let mut child = self.hosts.remove("writer").unwrap();
+        Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
+        assert_eq!((child.wait().unwrap().code(), draft(self)), (Some(1), None));
+    }
+
     /// Repeats a command until its outcome is as `wanted`.
     #[track_caller]
     pub fn until(&self, arguments: &str, wanted: impl Fn(&Outcome) -> bool) -> Outcome {
@@ -121,7 +148,7 @@ impl Site {
     }
 
     fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_jadeflow"));
+        let mut command = Command::new(self.program);
         command.args(arguments.split(' ')).current_dir(&self.folder).env_remove("JADEFLOW_LOG");
         command
     }

@@ -71,6 +71,7 @@ pub use jadeflow_schedule::Slo;
 pub use jadeflow_topology::{Problem, Problems, Topology};
 pub use job::Job;
 pub use query::Query;
+pub use serde;
 pub use status::{ClusterStatus, Status};
 
 /// So many seconds.
@@ -103,3 +104,7 @@ async fn off_thread<T: Send + 'static>(
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust.md")]
+struct RustGuide;
