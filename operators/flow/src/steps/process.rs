@@ -165,6 +165,8 @@ impl<P: Process> Operator for Processor<P> {
             });
             if core.emitted.rows.is_full() { core.flush(output) } else { Ok(()) }
         })?;
+        // The next watermark may be the end, and timers that are due by now have not been cut short.
+        times.last().map_or(Ok(()), |last| core.fire(*last, output))?;
         core.flush(output)?;
         if core.entries.is_due() {
             core.entries.sweep(|entry| entry.state.is_some() || !entry.timers.is_empty());
