@@ -4,10 +4,10 @@ use jadeflow_flow::{
     self as flow, Batch, Dataflow, Deliver, Mistakes, RowReader, RowWriter, Schema, Settings,
     StateLimit, Step, codec,
 };
-use serde_json::json;
+use serde_json::{Map, json};
 
-use super::{Draft, Stream, rows::read_schema};
-use crate::{Error, Row, Timestamp};
+use super::{Draft, Graph, Stream, rows::read_schema};
+use crate::{Error, Row, Timestamp, job};
 
 /// Runs the steps of a graph with no files, no threads and no clock, and shows one stream's rows.
 ///
@@ -46,6 +46,17 @@ impl<Out: Row> Harness<Out> {
         let reader = RowReader::new(dataflow.sink_schema(0)).map_err(Error::Invalid)?;
         let schemas = schemas.into_iter().flatten().collect();
         Ok(Self { draft, schemas, dataflow, reader, latest: Timestamp::MIN })
+    }
+
+    /// One tier's share of a graph that reads sensors, with `output` as its answer. With one for each
+    /// node and one to merge them, a test plays a whole fleet.
+    pub fn job(output: &Stream<Out>) -> Result<flow::Job, Error> {
+        let graph = Graph::new();
+        *graph.0.lock() = output.graph.draft();
+        graph.0.lock().plan.sinks.clear();
+        graph.stream(&output.name).typed::<Out>().for_each(drop);
+        let (plan, _) = job::prepare(&graph.draft(), &Map::new())?;
+        Ok(flow::Job::new(&plan, &graph.registry())?)
     }
 
     /// Feeds rows to a source, as one batch. Time stands still.
