@@ -3,4 +3,3 @@
 
 mod expressions;
 mod support;
-mod windows;

@@ -1,0 +1,13 @@
+//! Every step gives what a brute-force reference does, however its rows reach it.
+#![allow(clippy::unwrap_used)]
+
+mod aggregates;
+mod chains;
+mod driver;
+mod joins;
+mod late;
+mod many_keys;
+mod process;
+mod steps;
+mod support;
+mod windows;
