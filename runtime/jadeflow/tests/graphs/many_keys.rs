@@ -68,7 +68,7 @@ fn values_that_hold() {
 
 #[test]
 fn deduplicate() {
-    Step::DropRepeats { within: Some(2) }.assert_is_right(&ROWS, 6);
+    Step::DropRepeats { within: Some(1) }.assert_is_right(&ROWS, 6);
 }
 
 #[test]
