@@ -153,7 +153,10 @@ fn next_delivery(taps: &[Tap]) -> Option<(usize, Result<Delivery, Error>)> {
     let awaited = open().filter(|(_, tap)| tap.is_live).chain(behind);
     let selector = awaited.fold(Selector::new(), |selector, (index, tap)| {
         let gone = |_| Err(Error::Failed("a source stopped without a word".to_owned()));
-        selector.recv(&tap.deliveries, move |delivery| (index, delivery.unwrap_or_else(gone)))
+        selector.recv(&tap.deliveries, move |delivery| {
+            // A selector may report that the feed is gone and miss what it sent just before.
+            (index, delivery.or_else(|_| tap.deliveries.try_recv()).unwrap_or_else(gone))
+        })
     });
     selector.wait_timeout(Pass::TICK).ok()
 }
