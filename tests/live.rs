@@ -80,3 +80,13 @@ fn an_idle_input_does_not_hold_back_the_others() {
     drop((meters, silent));
     assert_eq!(run.join().unwrap().unwrap().late, 0);
 }
+
+#[test]
+fn a_sender_learns_that_the_run_has_failed() {
+    let (graph, (meters, source)) = (Graph::new(), Rows::<Meter>::live());
+    graph.source(source.time("ts")).for_each(|_| panic!("a fault in the sink"));
+    send(&meters, &[(0, 1.0)]);
+    assert!(graph.run_blocking().is_err());
+    let meter = Meter { ts: Timestamp(0), meter: "a".into(), kwh: 1.0 };
+    assert!(meters.send_blocking(meter).is_err());
+}

@@ -35,7 +35,7 @@ pub fn samples(rows: usize, meters: usize) -> impl Iterator<Item = Sample> + Clo
         let below = |bits: u64, limit: u64| f64::from((((bits & 0xffff) * limit) >> 16) as u32);
         // Renoir starts a key's windows at its first row, so that one must pass the filter.
         let tenths = if time == START { 2300.0 } else { 1950.0 + below(random >> 32, 500) };
-        let kwh = below(random >> 48, 5000) / 1e3;
-        Sample { time, meter: next_meter - 1, kwh, voltage: tenths / 10.0 }
+        let kwh = below(random >> 48, 5000) * 0.001;
+        Sample { time, meter: next_meter - 1, kwh, voltage: tenths * 0.1 }
     })
 }

@@ -25,6 +25,7 @@ fn expand(input: &DeriveInput) -> Result<TokenStream, Error> {
     let names = Vec::from_iter(fields.iter().map(|field| &field.ident));
     let types = Vec::from_iter(fields.iter().map(|field| &field.ty));
     let numbers = Vec::from_iter(0..fields.len());
+    let count = fields.len();
     let places = numbers.iter().copied().map(syn::Index::from);
     let (row, (parameters, arguments, bounds)) = (&input.ident, input.generics.split_for_impl());
     Ok(quote! {
@@ -44,6 +45,7 @@ fn expand(input: &DeriveInput) -> Result<TokenStream, Error> {
 
                 #[inline]
                 fn write(&self, columns: &mut [flow::ColumnWriter]) {
+                    let columns = &mut columns[..#count];
                     #(flow::Scalar::write(&self.#names, &mut columns[#numbers]);)*
                 }
             }

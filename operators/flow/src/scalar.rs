@@ -1,11 +1,8 @@
 //! Rust values that stand for one cell.
 
-use std::{fmt, mem, ops::Deref};
+use std::mem;
 
-use serde::{Deserialize, Serialize};
-use smol_str::SmolStr;
-
-use crate::{Column, Interner, Timestamp, Type, Value};
+use crate::{Column, Key, Timestamp, Type, Value, key::KeyInterner};
 
 /// A type that a field of a [`Row`](crate::Row), or an aggregate's result, may have.
 ///
@@ -21,50 +18,6 @@ pub trait Scalar: Sized {
     fn write(&self, column: &mut ColumnWriter);
 }
 
-/// Text that is cheap to clone, such as a meter's name.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Key(SmolStr);
-
-impl From<&str> for Key {
-    #[inline]
-    fn from(text: &str) -> Self {
-        Self(SmolStr::new(text))
-    }
-}
-
-impl From<String> for Key {
-    fn from(text: String) -> Self {
-        Self(text.into())
-    }
-}
-
-impl Deref for Key {
-    type Target = str;
-
-    #[inline]
-    fn deref(&self) -> &str {
-        &self.0
-    }
-}
-
-impl PartialEq<&str> for Key {
-    fn eq(&self, other: &&str) -> bool {
-        self.0 == *other
-    }
-}
-
-impl fmt::Display for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self)
-    }
-}
-
-impl fmt::Debug for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
 /// Gathers cells into one column after another. Only the list for its type is used.
 pub struct ColumnWriter {
     value_type: Type,
@@ -72,7 +25,7 @@ pub struct ColumnWriter {
     booleans: Vec<Option<bool>>,
     times: Vec<Timestamp>,
     ids: Vec<u32>,
-    interner: Interner,
+    keys: KeyInterner,
 }
 
 impl ColumnWriter {
@@ -81,8 +34,8 @@ impl ColumnWriter {
 
     /// An empty column.
     pub fn new(value_type: Type) -> Self {
-        let (numbers, booleans, times, ids, interner) = Default::default();
-        Self { value_type, numbers, booleans, times, ids, interner }
+        let (numbers, booleans, times, ids, keys) = Default::default();
+        Self { value_type, numbers, booleans, times, ids, keys }
     }
 
     /// The cells written since the last call.
@@ -91,13 +44,18 @@ impl ColumnWriter {
             mem::replace(cells, Vec::with_capacity(cells.len()))
         }
         let column = match self.value_type {
-            Type::Number => take(&mut self.numbers).into(),
+            Type::Number => {
+                self.numbers
+                    .iter_mut()
+                    .for_each(|x| *x = if x.is_finite() { *x } else { f64::NAN });
+                take(&mut self.numbers).into()
+            }
             Type::Boolean => take(&mut self.booleans).into(),
             Type::Time => take(&mut self.times).into(),
-            Type::Text => self.interner.column(take(&mut self.ids)).into(),
+            Type::Text => self.keys.interner.column(take(&mut self.ids)).into(),
         };
-        if self.interner.memory() > Self::MAX_INTERNER_BYTES {
-            self.interner = Interner::default();
+        if self.keys.interner.memory() > Self::MAX_INTERNER_BYTES {
+            self.keys = KeyInterner::default();
         }
         column
     }
@@ -114,7 +72,7 @@ impl Scalar for f64 {
 
     #[inline]
     fn write(&self, column: &mut ColumnWriter) {
-        column.numbers.push(if self.is_finite() { *self } else { Self::NAN });
+        column.numbers.push(*self);
     }
 }
 
@@ -169,26 +127,35 @@ impl Scalar for Timestamp {
     }
 }
 
-macro_rules! texts {
-    ($($text:ty),*) => {$(
-        impl Scalar for $text {
-            const TYPE: Type = Type::Text;
+impl Scalar for Key {
+    const TYPE: Type = Type::Text;
 
-            #[inline]
-            fn reader(column: &Column) -> impl Fn(usize) -> Option<Self> {
-                let texts = column.texts();
-                move |row| Some(texts.get(row).into())
-            }
+    #[inline]
+    fn reader(column: &Column) -> impl Fn(usize) -> Option<Self> {
+        let (ids, read) = (column.texts().ids(), Self::by_id(column.texts().dictionary()));
+        move |row| Some(read(ids[row]))
+    }
 
-            #[inline]
-            fn write(&self, column: &mut ColumnWriter) {
-                column.ids.push(column.interner.intern(self));
-            }
-        }
-    )*};
+    #[inline]
+    fn write(&self, column: &mut ColumnWriter) {
+        column.ids.push(column.keys.intern(self));
+    }
 }
 
-texts!(Key, String);
+impl Scalar for String {
+    const TYPE: Type = Type::Text;
+
+    #[inline]
+    fn reader(column: &Column) -> impl Fn(usize) -> Option<Self> {
+        let texts = column.texts();
+        move |row| Some(texts.get(row).to_owned())
+    }
+
+    #[inline]
+    fn write(&self, column: &mut ColumnWriter) {
+        column.ids.push(column.keys.interner.intern(self));
+    }
+}
 
 impl<T: Scalar> Scalar for Option<T> {
     const TYPE: Type = T::TYPE;

@@ -2,6 +2,7 @@
 
 use std::{fmt, hash::BuildHasher, str::Utf8Error, sync::Arc};
 
+use foldhash::{HashMap, HashMapExt};
 use hashbrown::HashTable;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -59,7 +60,7 @@ impl<T: AsRef<str>> FromIterator<T> for Texts {
 impl Serialize for Texts {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut texts = Vec::new();
-        let mut renumbered = foldhash::HashMap::default();
+        let mut renumbered = HashMap::with_capacity(self.ids.len().min(self.dictionary.size));
         let mut renumber = |id: &u32| {
             *renumbered.entry(*id).or_insert_with(|| {
                 texts.push(self.dictionary.get(*id));
@@ -74,9 +75,10 @@ impl Serialize for Texts {
 impl<'de> Deserialize<'de> for Texts {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (texts, ids) = <(Vec<String>, Vec<u32>)>::deserialize(deserializer)?;
-        let distinct: Self = texts.iter().collect();
-        let ids: Option<_> = ids.iter().map(|id| distinct.ids.get(*id as usize).copied()).collect();
-        Ok(distinct.with_ids(ids.ok_or_else(|| de::Error::custom("an id has no text"))?))
+        let mut interner = Interner::with_capacity(texts.len());
+        let distinct = Vec::from_iter(texts.iter().map(|text| interner.intern(text)));
+        let ids: Option<_> = ids.iter().map(|id| distinct.get(*id as usize).copied()).collect();
+        Ok(interner.column(ids.ok_or_else(|| de::Error::custom("an id has no text"))?))
     }
 }
 
@@ -88,6 +90,7 @@ pub struct Dictionary {
     lineage: Lineage,
     pages: Vec<Arc<Page>>,
     size: usize,
+    longest: usize,
 }
 
 /// Turns ids of other dictionaries into ids of its own, hashing each text once and not once a row.
@@ -146,8 +149,13 @@ impl Dictionary {
     /// The text with this id.
     #[inline]
     pub fn get(&self, id: u32) -> &str {
-        let (text, range) = self.locate(id);
+        let (text, range) = self.locate(id).expect("the id is from this dictionary");
         &text[range]
+    }
+
+    /// The length in bytes of its longest text.
+    pub(crate) fn longest(&self) -> usize {
+        self.longest
     }
 
     pub(crate) fn lineage(&self) -> &Lineage {
@@ -155,15 +163,15 @@ impl Dictionary {
     }
 
     #[inline]
-    fn bytes(&self, id: u32) -> &[u8] {
-        let (text, range) = self.locate(id);
-        &text.as_bytes()[range]
+    pub(crate) fn bytes(&self, id: u32) -> &[u8] {
+        self.locate(id).and_then(|(text, range)| text.as_bytes().get(range)).unwrap_or_default()
     }
 
     #[inline]
-    fn locate(&self, id: u32) -> (&str, std::ops::Range<usize>) {
-        let (page, entry) = (&self.pages[id as usize / PAGE_ENTRIES], id as usize % PAGE_ENTRIES);
-        (&page.text, page.edges[entry]..page.edges[entry + 1])
+    fn locate(&self, id: u32) -> Option<(&str, std::ops::Range<usize>)> {
+        let (page, entry) =
+            (self.pages.get(id as usize / PAGE_ENTRIES)?, id as usize % PAGE_ENTRIES);
+        Some((&page.text, *page.edges.get(entry)?..*page.edges.get(entry + 1)?))
     }
 
     fn push(&mut self, text: &str) -> u32 {
@@ -174,7 +182,7 @@ impl Dictionary {
         let page = Arc::make_mut(&mut self.pages[id / PAGE_ENTRIES]);
         page.text.push_str(text);
         page.edges.push(page.text.len());
-        self.size += 1;
+        (self.size, self.longest) = (id + 1, self.longest.max(text.len()));
         id as u32
     }
 }
@@ -207,16 +215,20 @@ const GROUP: usize = 32;
 
 impl Default for Interner {
     fn default() -> Self {
-        let dictionary = Dictionary { lineage: Lineage::default(), pages: Vec::new(), size: 0 };
-        let (ids, hasher) = Default::default();
-        let dictionary = Arc::new(dictionary);
-        let mut interner = Self { dictionary, ids, hasher, bytes: 0 };
-        interner.insert("");
-        interner
+        Self::with_capacity(0)
     }
 }
 
 impl Interner {
+    fn with_capacity(texts: usize) -> Self {
+        let (lineage, pages, hasher) = Default::default();
+        let dictionary = Arc::new(Dictionary { lineage, pages, size: 0, longest: 0 });
+        let ids = HashTable::with_capacity(texts + 1);
+        let mut interner = Self { dictionary, ids, hasher, bytes: 0 };
+        interner.insert("");
+        interner
+    }
+
     /// The id of `text`.
     #[inline]
     pub fn intern(&mut self, text: &str) -> u32 {
@@ -225,7 +237,7 @@ impl Interner {
 
     /// The id of `bytes`, which are checked as UTF-8 only when they are new.
     #[inline]
-    pub fn intern_bytes(&mut self, bytes: &[u8]) -> Result<u32, Utf8Error> {
+    pub(crate) fn intern_bytes(&mut self, bytes: &[u8]) -> Result<u32, Utf8Error> {
         self.find(bytes).map_or_else(|| Ok(self.insert(str::from_utf8(bytes)?)), Ok)
     }
 

@@ -2,11 +2,12 @@
 
 use std::{
     fmt,
-    ops::{Add, Sub},
+    ops::{Add, RangeInclusive, Sub},
     str::FromStr,
     time::Duration,
 };
 
+use fearless_simd::{Level, dispatch};
 use jiff::{SignedDuration, Span, SpanRelativeTo, civil, fmt::temporal::Pieces, tz::TimeZone};
 use serde::{Deserialize, Serialize};
 
@@ -56,6 +57,16 @@ impl Timestamp {
     /// The same instant, for calendar arithmetic.
     pub fn to_jiff(self) -> jiff::Timestamp {
         jiff::Timestamp::from_nanosecond(self.0.into()).expect("jiff's range includes ours")
+    }
+
+    /// The earliest and the latest of `times`. Null comes before all others.
+    pub fn bounds(times: &[Self]) -> RangeInclusive<Self> {
+        // Only the wider instruction sets can compare several of these at once.
+        let (earliest, latest) = dispatch!(Level::new(), _simd => {
+            let widen = |(low, high): (i64, i64), time: &Self| (low.min(time.0), high.max(time.0));
+            times.iter().fold((Self::MAX.0, Self::MIN.0), widen)
+        });
+        Self(earliest)..=Self(latest)
     }
 
     /// Seconds since the Unix epoch.

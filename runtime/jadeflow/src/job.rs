@@ -175,7 +175,7 @@ pub(crate) fn prepare(
         let advice = format!("this graph has several results ({ends}), so each needs a sink");
         return draft.explain(Err(flow::Error::at(&[], advice)));
     }
-    let sinks = origins.iter().zip(&plan.sinks).enumerate().map(|(number, (origin, step))| {
+    let sinks = origins.into_iter().zip(&plan.sinks).enumerate().map(|(number, (origin, step))| {
         origin.open(job.answer_schema(number)).map_err(|error| error.under(&["sinks", &step.id]))
     });
     let sinks = draft.explain(sinks.collect())?;

@@ -57,7 +57,7 @@ impl Clock {
     }
 
     pub fn observe(&mut self, times: &[Timestamp], now: Timestamp) {
-        self.latest = times.iter().copied().fold(self.latest, Timestamp::max);
+        self.latest = self.latest.max(*Timestamp::bounds(times).end());
         if !self.is_live {
             self.believed = self.latest;
             return;

@@ -87,7 +87,8 @@ impl Feed {
             Timestamp::now().shifted(self.input.timing.ahead(self.input.is_live()).nanos());
         let is_sound = |time: &Timestamp| (*time != Timestamp::NULL) & (*time < horizon);
         let times = batch.columns()[column].times();
-        if times.iter().fold(true, |all, time| all & is_sound(time)) {
+        let bounds = Timestamp::bounds(times);
+        if is_sound(bounds.start()) && is_sound(bounds.end()) {
             return batch;
         }
         for (row, time) in times.iter().enumerate().filter(|(_, time)| !is_sound(time)) {

@@ -46,6 +46,8 @@ struct Tap {
 
 impl Pass {
     const BATCHES_AHEAD: usize = 8;
+    /// Lets a few batches gather, since being woken for each costs a tenth of a fast run.
+    const NAP: Duration = Duration::from_micros(200);
     /// How often idle sources and a request to stop are looked for.
     const TICK: Duration = Duration::from_millis(100);
 
@@ -150,6 +152,11 @@ fn next_delivery(taps: &[Tap]) -> Option<(usize, Result<Delivery, Error>)> {
     let behind = open()
         .filter(|(_, tap)| !tap.is_live)
         .min_by_key(|(_, tap)| (tap.watermark, tap.time_column.is_some()));
+    if open().all(|(_, tap)| !tap.is_live)
+        && behind.is_some_and(|(_, tap)| tap.deliveries.is_empty())
+    {
+        thread::sleep(Pass::NAP);
+    }
     let awaited = open().filter(|(_, tap)| tap.is_live).chain(behind);
     let selector = awaited.fold(Selector::new(), |selector, (index, tap)| {
         let gone = |_| Err(Error::Failed("a source stopped without a word".to_owned()));

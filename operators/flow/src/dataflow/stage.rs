@@ -68,7 +68,7 @@ impl Output<'_> {
     ) -> Result<Batch, Error> {
         let times = batch.columns()[column].clone();
         let are_late = || times.times().iter().map(|time| *time < bound);
-        if !are_late().fold(false, |any, is_late| any | is_late) {
+        if *Timestamp::bounds(times.times()).start() >= bound {
             return Ok(batch);
         }
         let late = batch.clone().filter(are_late());

@@ -1,11 +1,12 @@
 //! Sources of rows that the application makes.
 
-use std::{marker::PhantomData, time::Duration};
+use std::{marker::PhantomData, sync::Arc, time::Duration};
 
 use flume::{Receiver, RecvTimeoutError};
 use jadeflow_flow::{
     self as flow, BATCH_ROWS, Field, OpenSource, Polled, Rejects, RowWriter, Schema, Settings, Type,
 };
+use parking_lot::Mutex;
 
 use super::{Source, endpoints::Endpoint};
 use crate::{Error, Registry, Row};
@@ -24,7 +25,10 @@ impl<T: Row> Rows<T> {
     /// A live stream, which ends when the last sender is dropped.
     pub fn live() -> (RowSender<T>, Source<T>) {
         let (sender, receiver) = flume::bounded(4 * BATCH_ROWS);
-        (RowSender(sender), source(receiver))
+        (
+            RowSender(sender),
+            source(Live { unclaimed: Arc::new(Mutex::new(Some(receiver))), claimed: None }),
+        )
     }
 }
 
@@ -32,7 +36,7 @@ impl<T: Row> Rows<T> {
 pub struct RowSender<T>(flume::Sender<T>);
 
 impl<T> RowSender<T> {
-    /// Sends a row, waiting for room. It fails once the graph has been dropped.
+    /// Sends a row, waiting for room. It fails once the run has ended, or the graph has been dropped.
     pub async fn send(&self, row: T) -> Result<(), Error> {
         self.0.send_async(row).await.map_err(gone)
     }
@@ -50,7 +54,7 @@ impl<T> Clone for RowSender<T> {
 }
 
 fn gone<T>(_: flume::SendError<T>) -> Error {
-    Error::Failed("the graph is gone".to_owned())
+    Error::Failed("the graph no longer runs".to_owned())
 }
 
 /// The schema of rows with `fields`, given a source's `time`, `key` and `tz`.
@@ -86,19 +90,33 @@ impl<I: Iterator<Item: Row> + Clone + Send + Sync + 'static> Supply<I::Item> for
     const REPLAYS: bool = true;
 
     fn fill(&mut self, writer: &mut RowWriter<I::Item>) -> bool {
-        self.0.by_ref().take(BATCH_ROWS).for_each(|row| writer.push(&row));
+        (0..BATCH_ROWS).map_while(|_| self.0.next()).for_each(|row| writer.push(&row));
         writer.is_full()
     }
 }
 
-impl<T: Row> Supply<T> for Receiver<T> {
+/// A run claims the receiver, so that senders learn of its end even while the graph lives on.
+struct Live<T> {
+    unclaimed: Arc<Mutex<Option<Receiver<T>>>>,
+    claimed: Option<Receiver<T>>,
+}
+
+impl<T> Clone for Live<T> {
+    fn clone(&self) -> Self {
+        Self { unclaimed: self.unclaimed.clone(), claimed: self.claimed.clone() }
+    }
+}
+
+impl<T: Row> Supply<T> for Live<T> {
     const REPLAYS: bool = false;
 
     fn fill(&mut self, writer: &mut RowWriter<T>) -> bool {
-        match self.recv_timeout(Duration::from_millis(100)) {
+        self.claimed = self.claimed.take().or_else(|| self.unclaimed.lock().take());
+        let Some(rows) = &self.claimed else { return false };
+        match rows.recv_timeout(Duration::from_millis(100)) {
             Ok(first) => {
                 writer.push(&first);
-                self.try_iter().take(BATCH_ROWS - 1).for_each(|row| writer.push(&row));
+                rows.try_iter().take(BATCH_ROWS - 1).for_each(|row| writer.push(&row));
                 true
             }
             Err(cause) => cause == RecvTimeoutError::Timeout,

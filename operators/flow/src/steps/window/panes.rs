@@ -39,7 +39,7 @@ impl Panes {
         measures: &mut Measures,
     ) {
         self.newest.resize(slot_count, (Timestamp::NULL, 0));
-        let mut row = 0;
+        let (bounds, mut row) = (Timestamp::bounds(times), 0);
         while let Some(&time) = times.get(row) {
             let known =
                 self.open.range(..=time).next_back().filter(|(_, pane)| time < pane.span.end);
@@ -47,7 +47,10 @@ impl Panes {
             let empty =
                 || Pane { span: span.clone(), members: Vec::new(), index: HashMap::default() };
             let pane = self.open.entry(span.start).or_insert_with(empty);
-            let run = 1 + times[row + 1..].iter().take_while(|time| span.contains(time)).count();
+            let run = match span.contains(bounds.start()) && span.contains(bounds.end()) {
+                true => times.len(),
+                false => 1 + times[row + 1..].iter().take_while(|time| span.contains(time)).count(),
+            };
             for slot in &mut slots[row..row + run] {
                 let newest = &mut self.newest[*slot as usize];
                 if newest.0 < span.start {
