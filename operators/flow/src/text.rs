@@ -290,7 +290,9 @@ impl Interner {
             return ids.resize(ids.len() + run, latest);
         }
         let (mut next, mut texts) = (latest as usize + 1, texts);
-        while next < self.dictionary.size {
+        loop {
+            // After the last id, the next round begins.
+            next = if next < self.dictionary.size { next } else { 1 };
             let page = &self.dictionary.pages[next / PAGE_ENTRIES];
             let (bytes, edges) = (page.text.as_bytes(), &page.edges[next % PAGE_ENTRIES..]);
             let pairs = edges.array_windows().zip(texts);
