@@ -68,7 +68,8 @@ impl<A: Actor> ActorRef<A> {
 
     /// Sends a message and waits for the reply.
     ///
-    /// It has no time limit of its own, and may be dropped at any point.
+    /// It has no time limit of its own, and may be dropped at any point. That withdraws it: see
+    /// [`Reply::is_abandoned`].
     pub async fn ask<M: Message>(&self, message: M) -> Result<M::Reply, SendError>
     where
         A: Handler<M>,
@@ -82,7 +83,7 @@ impl<A: Actor> ActorRef<A> {
         }
         let pending = loop {
             let link = system.links().with_room(&self.host).await?;
-            let pending = PendingAsk::new(link.clone());
+            let pending = PendingAsk::new(link.clone(), &self.name);
             if self.write(&link, Some(pending.id()), &message)? {
                 break pending;
             }

@@ -62,6 +62,12 @@ impl<A: Actor> Context<A> {
         });
     }
 
+    /// Runs a task as [`spawn`](Self::spawn) does, which can reach the actor between its waits.
+    pub fn spawn_inside(&mut self, task: impl AsyncFnOnce(&Inside<A>) + 'static) {
+        let inside = Inside(self.state.clone());
+        self.spawn(async move { task(&inside).await });
+    }
+
     /// Calls `action` once, after `delay`.
     pub fn after(&mut self, delay: Duration, action: impl FnOnce(&mut A, &mut Self) + 'static) {
         self.then(sleep(delay), |actor, (), context| action(actor, context));
@@ -84,6 +90,20 @@ impl<A: Actor> Context<A> {
     }
 }
 
+/// A task's way into the actor that started it.
+pub struct Inside<A: Actor>(Weak<RefCell<ActorState<A>>>);
+
+impl<A: Actor> Inside<A> {
+    /// Calls `action` at once, between two of the actor's messages.
+    ///
+    /// # Panics
+    /// If it is called from within another `action`.
+    pub fn with<T>(&self, action: impl FnOnce(&mut A, &mut Context<A>) -> T) -> T {
+        let state = self.0.upgrade().expect("tasks end with their actor");
+        state.borrow_mut().enter(action)
+    }
+}
+
 /// An actor with its context, shared between its mailbox and its tasks.
 ///
 /// They take turns on one thread and never hold it across an `await`, so borrows cannot clash.
@@ -100,8 +120,8 @@ impl<A: Actor> ActorState<A> {
         })
     }
 
-    pub(crate) fn enter(&mut self, action: impl FnOnce(&mut A, &mut Context<A>)) {
-        action(&mut self.actor, &mut self.context);
+    pub(crate) fn enter<T>(&mut self, action: impl FnOnce(&mut A, &mut Context<A>) -> T) -> T {
+        action(&mut self.actor, &mut self.context)
     }
 }
 

@@ -81,7 +81,7 @@ mod wire;
 pub use actor::{Accepted, Actor, Handler, Message};
 pub use actor_ref::ActorRef;
 pub use certificates::{Authority, CertificateError, Identity};
-pub use context::Context;
+pub use context::{Context, Inside};
 pub use error::{SendError, SpawnError, StartError};
 pub use peer::{HostName, Peer, is_valid_host_name};
 pub use reply::Reply;

@@ -113,7 +113,9 @@ pub(crate) struct Run {
 
 impl Run {
     pub(crate) fn refuse(self, failure: Failure) {
-        for (request, sender) in self.requests() {
+        for (request, sender) in
+            self.requests().filter(|(request, _)| request.withdrawn().is_none())
+        {
             sender.refuse(failure, format_args!("{request}"));
         }
     }
@@ -188,7 +190,10 @@ impl<A: Actor> actix::Handler<Run> for Hosted<A> {
                             handle(actor, request.payload, sender, context)
                         });
                     }
-                    None => sender.refuse(Failure::NotAccepted, format_args!("{request}")),
+                    None => match request.withdrawn() {
+                        Some(ask) => run.link.close_ask(ask),
+                        None => sender.refuse(Failure::NotAccepted, format_args!("{request}")),
+                    },
                 }
             }
         });

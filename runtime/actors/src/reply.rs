@@ -1,6 +1,6 @@
 //! The way back to whoever sent a message.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, future::poll_fn, sync::Arc};
 
 use tokio::sync::oneshot;
 
@@ -27,6 +27,26 @@ impl<M: Message> Reply<M> {
         }
     }
 
+    /// Answers with the outcome of `work`, or drops that as soon as the ask is abandoned. The asks that
+    /// `work` has made are then withdrawn in turn.
+    pub async fn send_when(mut self, work: impl Future<Output = M::Reply>) {
+        tokio::select! {
+            biased;
+            () = self.abandoned() => {}
+            value = work => self.send(value),
+        }
+    }
+
+    /// Whether the asker has stopped waiting, or its link is lost. A tell is never abandoned.
+    pub fn is_abandoned(&self) -> bool {
+        match &self.0 {
+            Sender::Local { asker, .. } => asker.as_ref().is_some_and(LocalAsker::is_closed),
+            Sender::Remote(RemoteSender { link, ask }) => {
+                ask.is_some_and(|ask| link.poll_abandoned(ask, None).is_ready())
+            }
+        }
+    }
+
     /// Who sent the message, as proven by certificate. For a local send it is this host.
     pub fn sender(&self) -> &Peer {
         match &self.0 {
@@ -40,7 +60,18 @@ impl<M: Message> Reply<M> {
     }
 
     pub(crate) fn remote(sender: RemoteSender) -> Self {
+        sender.ask.inspect(|ask| sender.link.open_ask(*ask));
         Self(Sender::Remote(sender))
+    }
+
+    async fn abandoned(&mut self) {
+        match &mut self.0 {
+            Sender::Local { asker: Some(asker), .. } => asker.closed().await,
+            Sender::Remote(RemoteSender { link, ask: Some(ask) }) => {
+                poll_fn(|context| link.poll_abandoned(*ask, Some(context.waker()))).await;
+            }
+            _ => std::future::pending().await,
+        }
     }
 }
 
@@ -89,12 +120,16 @@ impl RemoteSender {
                 tracing::error!("cannot encode a reply: {problem}");
                 self.fail(Failure::ReplyUnencodable);
             }
-            Some(Ok(())) | None => self.ask = None,
+            Some(Ok(())) | None => {
+                self.ask = None;
+                self.link.close_ask(ask);
+            }
         }
     }
 
     fn fail(&mut self, failure: Failure) {
         if let Some(ask) = self.ask.take() {
+            self.link.close_ask(ask);
             self.link.replies.push(|buffer| frame::write_failure(buffer, ask, failure));
         }
     }

@@ -1,8 +1,11 @@
 //! One connection as senders see it: two outboxes and the asks that await a reply.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    task::{Poll, Waker},
 };
 
 use bytes::Bytes;
@@ -11,7 +14,11 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
 use super::outbox::Outbox;
-use crate::{Peer, faults::ThrottledWarning, wire::frame::Failure};
+use crate::{
+    Peer,
+    faults::ThrottledWarning,
+    wire::frame::{self, Failure},
+};
 
 pub(crate) struct Link {
     /// Proven by its certificate.
@@ -24,6 +31,8 @@ pub(crate) struct Link {
     pub(super) superseded: Notify,
     next_ask: AtomicU64,
     askers: Mutex<HashMap<u64, oneshot::Sender<Outcome>>>,
+    /// The peer's asks that it still awaits, each with whoever wants to know when it no longer does.
+    awaited: Mutex<HashMap<u64, Option<Waker>>>,
 }
 
 /// An encoded reply, or why there is none.
@@ -41,6 +50,7 @@ impl Link {
             superseded: Notify::new(),
             next_ask: AtomicU64::new(0),
             askers: Mutex::default(),
+            awaited: Mutex::default(),
         }
     }
 
@@ -60,22 +70,45 @@ impl Link {
     pub(super) fn close_outboxes(&self) {
         self.requests.close();
         self.replies.close();
+        let awaited = std::mem::take(&mut *self.awaited.lock());
+        awaited.into_values().flatten().for_each(Waker::wake);
+    }
+
+    pub(crate) fn open_ask(&self, ask: u64) {
+        self.awaited.lock().insert(ask, None);
+    }
+
+    /// Ends the peer's wait for an ask, because it was answered or withdrawn.
+    pub(crate) fn close_ask(&self, ask: u64) {
+        let watcher = self.awaited.lock().remove(&ask);
+        watcher.into_iter().flatten().for_each(Waker::wake);
+    }
+
+    /// Ready once the peer no longer awaits `ask`. Until then, it keeps `waker` to say so.
+    pub(crate) fn poll_abandoned(&self, ask: u64, waker: Option<&Waker>) -> Poll<()> {
+        let mut awaited = self.awaited.lock();
+        let Some(watcher) = awaited.get_mut(&ask).filter(|_| !self.replies.is_closed()) else {
+            return Poll::Ready(());
+        };
+        *watcher = waker.cloned().or(watcher.take());
+        Poll::Pending
     }
 }
 
-/// An ask's place in its link's table, given up when this is dropped.
-pub(crate) struct PendingAsk {
+/// An ask's place in its link's table. Dropping it unanswered withdraws the ask.
+pub(crate) struct PendingAsk<'a> {
     link: Arc<Link>,
+    actor: &'a str,
     id: u64,
     outcome: oneshot::Receiver<Outcome>,
 }
 
-impl PendingAsk {
-    pub(crate) fn new(link: Arc<Link>) -> Self {
+impl<'a> PendingAsk<'a> {
+    pub(crate) fn new(link: Arc<Link>, actor: &'a str) -> Self {
         let id = link.next_ask.fetch_add(1, Ordering::Relaxed);
         let (asker, outcome) = oneshot::channel();
         link.askers.lock().insert(id, asker);
-        Self { link, id, outcome }
+        Self { link, actor, id, outcome }
     }
 
     pub(crate) fn id(&self) -> u64 {
@@ -88,9 +121,12 @@ impl PendingAsk {
     }
 }
 
-impl Drop for PendingAsk {
+impl Drop for PendingAsk<'_> {
     fn drop(&mut self) {
-        self.link.askers.lock().remove(&self.id);
+        let is_unanswered = self.link.askers.lock().remove(&self.id).is_some();
+        if is_unanswered {
+            self.link.requests.push(|buffer| frame::write_withdrawal(buffer, self.actor, self.id));
+        }
     }
 }
 
@@ -101,7 +137,7 @@ mod tests {
     #[test]
     fn a_dropped_ask_leaves_nothing_behind() {
         let link = Arc::new(Link::new(Peer::Client, 0, false));
-        let pending = PendingAsk::new(link.clone());
+        let pending = PendingAsk::new(link.clone(), "probe");
         assert_eq!(link.askers.lock().len(), 1);
         drop(pending);
         assert!(link.askers.lock().is_empty());

@@ -7,6 +7,9 @@
 //!         | 3 ask:u64 payload                           its reply
 //!         | 4 ask:u64 failure:u8                        why there is no reply
 //! ```
+//!
+//! A tell with an empty message name withdraws the ask whose number is its payload. It goes through
+//! the actor's mailbox, so it cannot overtake that ask.
 
 use std::{fmt, ops::Range};
 
@@ -91,6 +94,20 @@ pub(crate) fn write_request<M: Message>(
     })
 }
 
+pub(crate) fn write_withdrawal(
+    buffer: &mut Vec<u8>,
+    actor: &str,
+    ask: u64,
+) -> Result<(), EncodeError> {
+    write_frame(buffer, |buffer, _| {
+        buffer.push(TELL);
+        write_name(buffer, actor)?;
+        write_name(buffer, "")?;
+        buffer.extend_from_slice(&ask.to_le_bytes());
+        Ok(())
+    })
+}
+
 pub(crate) fn write_reply(
     buffer: &mut Vec<u8>,
     ask: u64,
@@ -131,6 +148,11 @@ impl<'a> Request<'a> {
             _ => return Err(BadFrame::Unknown),
         };
         Ok(Self { ask, actor: fields.name()?, message: fields.name()?, payload: fields.0 })
+    }
+
+    /// The ask that it withdraws, if it is a withdrawal.
+    pub(crate) fn withdrawn(&self) -> Option<u64> {
+        self.message.is_empty().then(|| Fields(self.payload).ask().ok())?
     }
 }
 

@@ -236,3 +236,27 @@ async fn received_frames_are_traced_with_their_sender() {
     assert!(ask.contains("sender=host edge remote=127.0.0.1:") && ask.ends_with(r"needle\n"));
     assert!(reply.contains(&format!("sender=host hub remote={}", address(&hub))));
 }
+
+#[tokio::test]
+async fn a_dropped_ask_is_withdrawn_down_a_chain_of_actors() {
+    for (first, second) in [("edge", "hub"), ("hub", "hub"), ("hub", "edge")] {
+        let fleet = Fleet::new();
+        let (_hub, edge) = fleet.hub_and_edge().await;
+        let (first, second) = (probe(&edge, first), probe(&edge, second));
+        let holder = second.clone();
+        let ask = tokio::spawn(async move { first.ask(HoldAt(holder)).await });
+        eventually(async || second.ask(CountHeld()).await == Ok(1)).await;
+        assert_eq!(second.ask(CountAbandoned()).await, Ok(0));
+        ask.abort();
+        eventually(async || second.ask(CountAbandoned()).await == Ok(1)).await;
+    }
+}
+
+#[tokio::test]
+async fn an_ask_is_abandoned_when_its_link_ends() {
+    let fleet = Fleet::new();
+    let (hub, edge) = fleet.hub_and_edge().await;
+    let _ask = held_ask(&probe(&edge, "hub")).await;
+    edge.shutdown().await;
+    eventually(async || probe(&hub, "hub").ask(CountAbandoned()).await == Ok(1)).await;
+}

@@ -41,6 +41,12 @@ messages! {
     Notes() -> Vec<u32> = |probe, reply, _| reply.send(probe.notes.clone());
     Hold() -> () = |probe, reply, _| probe.held.push(reply);
     CountHeld() -> usize = |probe, reply, _| reply.send(probe.held.len());
+    CountAbandoned() -> usize = |probe, reply, _| {
+        reply.send(probe.held.iter().filter(|held| held.is_abandoned()).count());
+    };
+    HoldAt(other: ActorRef<Probe>) -> () = |_, reply, context, other| {
+        context.spawn(reply.send_when(async move { other.ask(Hold()).await.unwrap() }));
+    };
     ReleaseFromThread() -> () = |probe, _, _| {
         let held = std::mem::take(&mut probe.held);
         std::thread::spawn(|| held.into_iter().for_each(|reply| reply.send(())));
@@ -61,6 +67,7 @@ impl Actor for Probe {
     fn messages(accepted: &mut Accepted<Self>) {
         accepted.add::<Echo>().add::<WhoAmI>().add::<Note>().add::<Notes>().add::<Panic>();
         accepted.add::<Hold>().add::<CountHeld>().add::<ReleaseFromThread>();
+        accepted.add::<CountAbandoned>().add::<HoldAt>();
         accepted.add::<Resize>().add::<Introduce>().add::<CallBack>();
     }
 }
