@@ -143,3 +143,24 @@ fn an_interrupted_run_leaves_no_file() {
     site.assert_cleans_up_when_interrupted("run graph.toml");
     assert_eq!(site.files(), ["graph.toml", "meters.csv", "writer.log"]);
 }
+
+#[test]
+fn a_sink_that_fails_last_or_names_the_graph_loses_no_file() {
+    for (path, code, cause) in [("/dev/full", 1, "cannot write"), ("graph.toml", 2, "CSV or JSON")]
+    {
+        let sink = format!("sinks.second = {{ type = 'file', input = 's', path = '{path}' }}");
+        let site = site_with(&ROWS, HOURLY, &sink);
+        site.write("out.csv", "old");
+        site.run("run graph.toml").assert_refused(code, &[cause]);
+        assert_eq!(site.read("out.csv"), "old");
+    }
+}
+
+#[test]
+fn a_column_with_no_values_is_null_of_any_type() {
+    let filter =
+        "type = 'filter', input = 'meters', where = \"coalesce(kwh = 'ok', kwh > 1, true)\"";
+    let site = site_with(&["2024-01-01T00:00:00Z,a,"], filter, "");
+    site.run("run graph.toml").succeeded();
+    assert_eq!(site.read("out.csv"), "ts,meter,kwh\n2024-01-01T00:00:00Z,a,\n");
+}

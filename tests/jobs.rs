@@ -174,7 +174,7 @@ fn a_job_that_outgrows_its_limit_says_what_to_change() {
         &site,
         &[
             POWER,
-            "steps.all = { type = 'window', input = 'power', size = '1ms', max_gap = '1h', aggregate.kw = 'time_weighted_avg(value)' }",
+            "steps.all = { type = 'window', input = 'power', size = '1ms', max_gap = '1h', by = [], aggregate.kw = 'time_weighted_avg(value)' }",
         ],
     );
     site.spawn("all", "up");

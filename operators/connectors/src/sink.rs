@@ -11,6 +11,9 @@ use tempfile::NamedTempFile;
 
 use crate::{format::Format, writer::RowWriter};
 
+/// Extensions that promise something else. Graphs and topologies are among them.
+const OTHER_FORMATS: [&str; 7] = ["gz", "json", "parquet", "sqlite", "toml", "xls", "xlsx"];
+
 /// The settings of a sink with `type = "file"`.
 #[derive(Clone)]
 pub struct FileSink {
@@ -31,7 +34,12 @@ impl FileSink {
     pub fn read(settings: &mut Settings<'_>, folder: &Path) -> Option<Self> {
         let name: Option<String> = settings.required("path");
         let (format, name) = (Format::read(settings, name.as_deref()), name?);
-        let target = Target::find(folder.join(&name)).map_err(|cause| cannot_write(&name, cause));
+        let extension = Path::new(&name).extension().unwrap_or_default().to_ascii_lowercase();
+        if !settings.has("format") && OTHER_FORMATS.iter().any(|other| extension == *other) {
+            settings.refuse("path", "a sink writes CSV or JSON Lines; name a .csv or .jsonl file");
+        }
+        let path = if name == "-" { "/dev/stdout".into() } else { folder.join(&name) };
+        let target = Target::find(path).map_err(|cause| cannot_write(&name, cause));
         Some(Self { target: settings.check("path", target)?, format, name })
     }
 }
@@ -69,6 +77,11 @@ struct Draft {
 impl Sink for Draft {
     fn write(&mut self, batch: &Batch) -> Result<(), Error> {
         self.writer.write(batch).map_err(|cause| cannot_write(&self.sink.name, cause))
+    }
+
+    fn flush(&mut self) -> Result<(), Error> {
+        let flushed = self.sink.target.flush(self.writer.output());
+        flushed.map_err(|cause| cannot_write(&self.sink.name, cause))
     }
 
     fn finish(self: Box<Self>) -> Result<(), Error> {
@@ -110,20 +123,19 @@ impl Target {
         Ok(draft)
     }
 
-    fn publish(&self, mut draft: NamedTempFile) -> io::Result<()> {
-        match self {
-            Self::File(path) => {
-                draft.as_file().sync_all()?;
-                draft.persist(path)?;
-                File::open(folder_of(path))?.sync_all()
-            }
-            Self::Stream(path) => {
-                draft.rewind()?;
-                let mut stream = open_stream(path)?;
-                io::copy(draft.as_file_mut(), &mut stream)?;
-                stream.flush()
-            }
-        }
+    /// A stream cannot take rows back, so it gets them before any file is replaced.
+    fn flush(&self, draft: &mut NamedTempFile) -> io::Result<()> {
+        let Self::Stream(path) = self else { return draft.as_file().sync_all() };
+        draft.rewind()?;
+        let mut stream = open_stream(path)?;
+        io::copy(draft.as_file_mut(), &mut stream)?;
+        stream.flush()
+    }
+
+    fn publish(&self, draft: NamedTempFile) -> io::Result<()> {
+        let Self::File(path) = self else { return Ok(()) };
+        draft.persist(path)?;
+        File::open(folder_of(path))?.sync_all()
     }
 }
 

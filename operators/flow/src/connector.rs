@@ -133,6 +133,11 @@ pub trait Sink: Send {
     /// Takes some rows.
     fn write(&mut self, batch: &Batch) -> Result<(), Error>;
 
+    /// Does all that may fail before [`Self::finish`], which is called on no sink until then.
+    fn flush(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// Makes all rows visible and durable.
     fn finish(self: Box<Self>) -> Result<(), Error>;
 }

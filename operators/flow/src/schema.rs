@@ -96,18 +96,28 @@ impl Schema {
 }
 
 /// One column's name and type.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Field {
     /// What expressions and output files call it.
     pub name: String,
     /// What it holds.
     pub value_type: Type,
+    /// Set if it is known to hold only nulls. Its type is then a guess, so expressions take it as any.
+    pub is_blank: bool,
 }
+
+impl PartialEq for Field {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.name, self.value_type) == (&other.name, other.value_type)
+    }
+}
+
+impl Eq for Field {}
 
 impl Field {
     /// A column called `name`.
     pub fn new(name: impl Into<String>, value_type: Type) -> Self {
-        Self { name: name.into(), value_type }
+        Self { name: name.into(), value_type, is_blank: false }
     }
 }
 

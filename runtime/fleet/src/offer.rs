@@ -98,7 +98,7 @@ pub(crate) fn select<'a>(
     if let Some(private) = selected.iter().find(|offer| offer.private_keys).filter(|_| reads_keys) {
         return Err(format!(
             "the keys of sensor {sensor:?} in {} are private; leave them out \
-             (in a graph, with `by = [\"area\"]`), or its owner can set `share_keys = true` on the sensor",
+             (in the first window, with `by = [\"area\"]`), or its owner can set `share_keys = true` on the sensor",
             private.area
         ));
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use futures_util::{FutureExt, future::BoxFuture};
 use jadeflow_fleet::Refusal;
 use jadeflow_flow::{self as flow, Mistakes, Plan, Selection, Sink, Step, Table};
-use jadeflow_run::{configure_sinks, read_table};
+use jadeflow_run::{configure_sinks, finish_sinks, read_table};
 use jadeflow_schedule::Budget;
 use serde_json::{Map, Value, json};
 
@@ -186,5 +186,5 @@ fn write(mut sinks: Vec<Box<dyn Sink>>, tables: Vec<Table>) -> Result<(), flow::
     for (sink, table) in sinks.iter_mut().zip(tables) {
         table.batches.iter().try_for_each(|batch| sink.write(batch))?;
     }
-    sinks.into_iter().try_for_each(Sink::finish)
+    finish_sinks(sinks)
 }

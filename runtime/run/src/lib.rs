@@ -14,6 +14,6 @@ mod spool;
 
 pub use control::Control;
 pub use input::read_table;
-pub use outlet::configure_sinks;
+pub use outlet::{configure_sinks, finish_sinks};
 pub use run::{Report, Run};
 pub use sort::{DiskSort, Sorted};

@@ -29,6 +29,12 @@ pub fn configure_sinks(
     sinks.into_iter().collect()
 }
 
+/// Ends sinks that have had all their rows. If one cannot keep them, no file is replaced.
+pub fn finish_sinks(mut sinks: Vec<Box<dyn Sink>>) -> Result<(), Error> {
+    sinks.iter_mut().try_for_each(|sink| sink.flush())?;
+    sinks.into_iter().try_for_each(Sink::finish)
+}
+
 /// An open sink. Rows wait on disk if it could not take them back when the run starts again.
 pub(crate) struct Outlet {
     sink: Box<dyn Sink>,

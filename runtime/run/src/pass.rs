@@ -10,7 +10,7 @@ use crate::{
     clock::Clock,
     feed::{Delivery, Feed},
     input::Input,
-    outlet::Outlet,
+    outlet::{Outlet, finish_sinks},
     run::catching_panics,
 };
 
@@ -81,7 +81,7 @@ impl Pass {
         if report.is_some() {
             let sinks =
                 self.outlets.into_iter().map(Outlet::drain).collect::<Result<Vec<_>, _>>()?;
-            sinks.into_iter().try_for_each(|sink| sink.finish())?;
+            finish_sinks(sinks)?;
         }
         Ok(report)
     }

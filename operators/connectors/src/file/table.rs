@@ -117,6 +117,9 @@ impl Table {
         {
             self.take_samples(&block, ENOUGH);
         }
+        for (field, sample) in self.schema.fields.iter_mut().zip(&self.samples) {
+            field.is_blank = matters(&field.name) && sample.as_ref().is_some_and(|s| s.values == 0);
+        }
         Ok(())
     }
 

@@ -102,6 +102,10 @@ impl<W: Write> RowWriter<W> {
         writer.write_all(pending)
     }
 
+    pub fn output(&mut self) -> &mut W {
+        &mut self.writer
+    }
+
     pub fn finish(mut self) -> io::Result<W> {
         self.writer.flush()?;
         Ok(self.writer)

@@ -72,7 +72,9 @@ impl Quantile {
             let (_, low, above) = self.loose.select_nth_unstable(rank as usize);
             return Some((from_ordinal(*low), above.iter().min().copied().map(from_ordinal)));
         }
-        self.compact(&[], 0);
+        if !self.loose.is_empty() {
+            self.compact(&[], 0);
+        }
         let at = |rank: u64| {
             let mut seen = 0_u64;
             let mut passes = |count| {
@@ -97,9 +99,25 @@ impl Quantile {
         self.buckets.extend(more.iter().map(|(bucket, n)| (bucket >> (bits - their_bits), *n)));
         self.buckets.sort_by_key(|(bucket, _)| *bucket);
         self.drop_bits(0);
-        while self.buckets.len() > MAX_BUCKETS && self.dropped_bits < MAX_DROPPED_BITS {
-            self.drop_bits(1);
+        if self.buckets.len() > MAX_BUCKETS {
+            self.drop_bits(self.excess_bits().min(MAX_DROPPED_BITS.saturating_sub(bits)));
         }
+    }
+
+    /// The fewest bits whose loss leaves few enough buckets.
+    fn excess_bits(&self) -> u8 {
+        // Two neighbours become one when the highest bit in which they differ is dropped.
+        let mut merged_by_bit = [0; 64];
+        for [(low, _), (high, _)] in self.buckets.array_windows() {
+            merged_by_bit[(low ^ high).ilog2() as usize] += 1;
+        }
+        let mut left = self.buckets.len();
+        let is_too_many = |merged: &usize| {
+            let before = left;
+            left -= merged;
+            before > MAX_BUCKETS
+        };
+        merged_by_bit.into_iter().take_while(is_too_many).count() as u8
     }
 
     fn drop_bits(&mut self, bits: u8) {

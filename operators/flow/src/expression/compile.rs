@@ -12,7 +12,7 @@ use super::{
     node::{Node, Typed},
     syntax,
 };
-use crate::{Column, Schema, Texts, Timestamp, Type, Value, unknown};
+use crate::{Column, Field, Schema, Texts, Timestamp, Type, Value, unknown};
 
 /// Chains such as `a + b + c` deepen the tree without nesting, so this is above the parser's limit.
 const MAX_DEPTH: usize = 128;
@@ -227,15 +227,24 @@ impl Compiler<'_> {
     fn alike(&mut self, arguments: &[&Expr], depth: usize) -> Result<Vec<Typed>, String> {
         let compiled = arguments.iter().map(|argument| self.compile(argument, depth));
         let compiled = compiled.collect::<Result<Vec<_>, _>>()?;
-        let adaptability = |typed: &&Typed| constant(typed).map(|value| value == Value::Null);
+        let adaptability = |typed: &&Typed| self.known(typed).map(|value| value == Value::Null);
         let wanted =
             compiled.iter().min_by_key(adaptability).map_or(Type::Number, |t| t.value_type);
         let coerce = |(typed, argument): (Typed, &&Expr)| self.coerce(typed, argument, wanted);
         compiled.into_iter().zip(arguments).map(coerce).collect()
     }
 
+    /// The value that it has in every row, if that is known.
+    fn known<'t>(&self, typed: &'t Typed) -> Option<Value<'t>> {
+        let is_blank = |column| self.schema.fields.get(column).is_some_and(|f: &Field| f.is_blank);
+        match typed.node {
+            Node::Column(column) if is_blank(column) => Some(Value::Null),
+            _ => constant(typed),
+        }
+    }
+
     fn coerce(&self, typed: Typed, source: &Expr, wanted: Type) -> Compiled {
-        let value = match (constant(&typed), wanted) {
+        let value = match (self.known(&typed), wanted) {
             _ if typed.value_type == wanted => return Ok(typed),
             (Some(Value::Null), _) => Value::Null,
             (Some(Value::Text(text)), Type::Time) => {

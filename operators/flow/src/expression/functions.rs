@@ -230,8 +230,9 @@ fn zip<T: Copy, R>(left: &[T], right: &[T], function: impl Fn(T, T) -> R) -> Vec
     left.iter().zip(right).map(|(left, right)| function(*left, *right)).collect()
 }
 
+/// Adding zero takes the sign off a negative zero.
 fn finite(number: f64) -> f64 {
-    if number.is_finite() { number } else { f64::NAN }
+    if number.is_finite() { number + 0.0 } else { f64::NAN }
 }
 
 fn not(truth: Option<bool>) -> Option<bool> {

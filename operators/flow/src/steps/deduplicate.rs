@@ -28,10 +28,11 @@ impl BuildOperator for Deduplicate {
         if within.is_some() && (same_time_only || input.time.is_none()) {
             settings.refuse("within", "this needs event time, and a `by` that leaves the time out");
         }
+        let last_nano = |length: Length| (length.nanos() - 1).max(0);
         by.retain(|column| Some(*column) != input.time);
         Some(Self {
             kept_at: Keyed::new(Keys::new(by, input), input, build.limit),
-            memory_nanos: if same_time_only { 0 } else { within.map_or(i64::MAX, Length::nanos) },
+            memory_nanos: if same_time_only { 0 } else { within.map_or(i64::MAX, last_nano) },
             schema: input.clone(),
         })
     }

@@ -85,7 +85,7 @@ pub(super) async fn query(options: Options, registry: Registry) -> Result<ExitCo
     match options.output.format {
         Format::Json => output::json(&to_json(&answer))?,
         format => {
-            if !has_sinks || format == Format::Csv {
+            if !has_sinks {
                 output::table(&answer.table, format)?;
             }
             eprintln!("{}", summary(&answer));

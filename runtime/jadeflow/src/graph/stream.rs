@@ -84,7 +84,7 @@ impl<T: Row> Stream<T> {
         self.then(Spec::of("deduplicate").set_list("by", columns))
     }
 
-    /// Likewise, unless the earlier one was let through longer ago than `length`.
+    /// Likewise, unless the earlier one was let through at least `length` ago.
     pub fn deduplicate_within<'a>(
         &self,
         columns: impl IntoIterator<Item = &'a str>,

@@ -125,7 +125,7 @@ impl Step {
             Self::Mirror(_) => rows.iter().flat_map(mirrored).collect(),
             Self::Deduplicate => without_repeats(&|then, now| then == now),
             Self::DropRepeats { within } => without_repeats(&|then, now| {
-                within.is_none_or(|length| now <= then + seconds(length))
+                within.is_none_or(|length| now == then || now < then + seconds(length))
             }),
             Self::Difference { rows: back } => {
                 let change = |at: usize| Some(rows[at].value? - rows[at.checked_sub(back)?].value?);

@@ -32,7 +32,7 @@ impl Pairing {
         let on = read_on(settings, left, right)?;
         let added = Vec::from_iter((0..right.fields.len()).filter(|c| !on[1].contains(c)));
         let (mut schema, mut namesakes) = (left.clone(), Vec::new());
-        for Field { name, value_type } in added.iter().map(|column| &right.fields[*column]) {
+        for Field { name, value_type, .. } in added.iter().map(|column| &right.fields[*column]) {
             let namesake = left.fields.iter().position(|field| field.name == *name);
             let prefixed = format!("{}_{name}", right_name.replace(['.', '-'], "_"));
             let field = Field::new(namesake.map_or(name, |_| &prefixed), *value_type);

@@ -15,6 +15,8 @@ pub(super) struct Holds {
     /// Each series' last row, with the part of its longest span that has not been handed over.
     last: Keyed<Option<Held>>,
     max_gap: Length,
+    /// Set if a pane in which a series has no row is in none of its windows.
+    skips_silence: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -29,10 +31,10 @@ pub(super) type Visit<'a> = dyn FnMut(&Batch, &[Range<Timestamp>]) -> Result<(),
 pub(super) type PaneOf<'a> = dyn Fn(Timestamp) -> Range<Timestamp> + 'a;
 
 impl Holds {
-    pub fn new(max_gap: Length, build: &Build<'_>) -> Self {
+    pub fn new(max_gap: Length, skips_silence: bool, build: &Build<'_>) -> Self {
         let Build { input, limit, .. } = *build;
         let last = Keyed::new(Keys::new(input.keys.clone(), input), input, limit);
-        Self { rows: Arena::new(input.types()).within(limit), last, max_gap }
+        Self { rows: Arena::new(input.types()).within(limit), last, max_gap, skips_silence }
     }
 
     /// Takes rows in order of time, and hands over the spans that they end.
@@ -96,6 +98,9 @@ impl Holds {
                 }
                 rows.push(held.row);
                 spans.push(held.split_off(pane.end).span);
+                if self.skips_silence && !held.span.is_empty() {
+                    held.split_off(pane_of(held.span.end).start);
+                }
                 if rows.len() == BATCH_ROWS {
                     visit(&Batch::new(self.rows.take(&rows)), &spans)?;
                     rows.clear();

@@ -74,7 +74,10 @@ impl<const TIMED: bool> BuildOperator for Window<TIMED> {
         let (mut measures, schema) = Measures::read(settings, build, keys.as_ref(), edges)?;
         let holds = measures.holds().then(|| {
             measures.count_rows();
-            Holds::new(max_gap.unwrap_or_else(|| usual_max_gap(size)), build)
+            let is_by_series = |by: &Keys| input.keys.iter().all(|key| by.columns.contains(key));
+            let tumbles = grid.as_ref().is_some_and(|grid| !grid.slides());
+            let skips_silence = tumbles && keys.as_ref().is_some_and(is_by_series);
+            Holds::new(max_gap.unwrap_or_else(|| usual_max_gap(size)), skips_silence, build)
         });
         if holds.is_none() && max_gap.is_some() {
             settings.refuse("max_gap", "this applies only to aggregates such as time_weighted_avg");
