@@ -6,13 +6,25 @@ use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
 /// A tail-latency objective: this share of jobs ends within this time.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
 pub struct Slo {
     percentile: f64,
     latency: Duration,
 }
 
 impl Slo {
+    /// `percentile` jobs in 100 end within `latency`.
+    pub fn new(percentile: f64, latency: Duration) -> Result<Self, String> {
+        if !(0.0 < percentile && percentile < 100.0) {
+            return Err(format!("a percentile must be above 0 and below 100, not {percentile}"));
+        }
+        if !SignedDuration::try_from(latency).is_ok_and(|latency| latency.is_positive()) {
+            return Err(format!("an SLO cannot have a latency of {latency:?}"));
+        }
+        Ok(Self { percentile, latency })
+    }
+
     /// 99 jobs in 100 end within `latency`.
     pub fn p99(latency: Duration) -> Self {
         Self { percentile: 99.0, latency }
@@ -21,6 +33,11 @@ impl Slo {
     /// The percentile, above 0 and below 100.
     pub fn percentile(&self) -> f64 {
         self.percentile
+    }
+
+    /// The percentile as a share of 1.
+    pub fn probability(&self) -> f64 {
+        self.percentile / 100.0
     }
 
     /// The time within which that share of jobs ends.
@@ -41,12 +58,24 @@ impl FromStr for Slo {
     fn from_str(text: &str) -> Result<Self, String> {
         let parse = || {
             let (percentile, latency) = text.strip_prefix(['p', 'P'])?.split_once('=')?;
-            let percentile = percentile.trim().parse().ok().filter(|p| 0.0 < *p && *p < 100.0)?;
-            let latency =
-                SignedDuration::from_str(latency.trim()).ok().filter(|l| l.is_positive())?;
-            Some(Self { percentile, latency: latency.unsigned_abs() })
+            let latency = SignedDuration::from_str(latency.trim()).ok()?.try_into().ok()?;
+            Self::new(percentile.trim().parse().ok()?, latency).ok()
         };
         parse().ok_or_else(|| format!("{text:?} is not an SLO, such as p99=200ms or p99.9=1s"))
+    }
+}
+
+impl TryFrom<String> for Slo {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Slo> for String {
+    fn from(slo: Slo) -> Self {
+        slo.to_string()
     }
 }
 
@@ -61,10 +90,14 @@ impl fmt::Display for Slo {
 /// It holds durations from the moment of receipt, never clock times, so hosts need not agree on those.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Budget {
-    /// What is left of the SLO's latency.
+    /// The SLO's whole latency.
+    objective: Duration,
+    /// What is left of it.
     latency: Duration,
     /// The probability with which this part must end within `latency`.
     probability: f64,
+    /// How far ahead of its deadline to queue this part, as a share of `objective`.
+    boost: f64,
     timeout: Duration,
 }
 
@@ -74,7 +107,23 @@ impl Budget {
 
     /// The budget of a whole job.
     pub fn new(slo: Slo, timeout: Duration) -> Self {
-        Self { latency: slo.latency, probability: slo.percentile / 100.0, timeout }
+        let (latency, probability) = (slo.latency, slo.probability());
+        Self { objective: latency, latency, probability, boost: 0.0, timeout }
+    }
+
+    /// The whole latency of the job's SLO.
+    pub fn objective(&self) -> Duration {
+        self.objective.min(Self::MAX_TIMEOUT)
+    }
+
+    /// What is left of the SLO's latency.
+    pub fn latency(&self) -> Duration {
+        self.latency.min(self.objective())
+    }
+
+    /// The probability with which this part must end in time, above 0 and below 1.
+    pub fn probability(&self) -> f64 {
+        within(self.probability, f64::EPSILON, 1.0 - f64::EPSILON)
     }
 
     /// When to stop waiting, and answer with what there is.
@@ -90,9 +139,10 @@ impl Budget {
     /// Parts time out a tenth sooner, so that a partial answer still has time to come up.
     pub fn split(&self, fanout: usize, elapsed: Duration) -> Self {
         Self {
-            latency: self.latency.saturating_sub(elapsed),
-            probability: self.probability.powf((fanout.max(1) as f64).recip()),
+            latency: self.latency().saturating_sub(elapsed),
+            probability: self.probability().powf((fanout.max(1) as f64).recip()),
             timeout: self.timeout().saturating_sub(elapsed) / 10 * 9,
+            ..*self
         }
     }
 
@@ -103,6 +153,24 @@ impl Budget {
         let quantile = Duration::try_from_secs_f64(quantile).unwrap_or(Duration::MAX);
         self.latency.min(Self::MAX_TIMEOUT).saturating_sub(quantile)
     }
+
+    /// The probability with which this part may be late.
+    pub(crate) fn allowance(&self) -> f64 {
+        1.0 - self.probability()
+    }
+
+    pub(crate) fn boost(&self) -> f64 {
+        within(self.boost, 0.0, 1.0)
+    }
+
+    pub(crate) fn with_boost(self, boost: f64) -> Self {
+        Self { boost, ..self }
+    }
+}
+
+/// Clamps a number that another host sent, which may be NaN.
+fn within(number: f64, low: f64, high: f64) -> f64 {
+    number.max(low).min(high)
 }
 
 #[cfg(test)]

@@ -1,10 +1,25 @@
-//! Tail-latency budgets and queue order.
+//! Tail-latency SLOs: budgets, predictions, pod sizing, queue order and scaling.
 //!
 //! Every decision here is a pure function of its arguments. This crate does no I/O, reads no clock
-//! and depends on no other Jadeflow crate.
+//! and depends on no other Jadeflow crate. `now` is always the time since the owner started.
 
 mod budget;
+mod deadline_queue;
+pub mod forktail;
+mod latencies;
+mod maths;
 mod queue;
+mod responses;
+mod scaler;
+mod sizing;
+mod station;
+mod urgency;
 
 pub use budget::{Budget, Slo};
-pub use queue::DeadlineQueue;
+pub use deadline_queue::DeadlineQueue;
+pub use latencies::Latencies;
+pub use queue::{Order, Queue};
+pub use responses::{Basis, Prediction, Responses};
+pub use scaler::{Census, Scaler};
+pub use sizing::{Allocation, Capacity, CounterOffer, Demand, PodOption, allocate, counter_offer};
+pub use urgency::Urgency;

@@ -1,0 +1,76 @@
+//! Response times by fan-out, and predictions from them.
+
+use std::{collections::BTreeMap, fmt, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Latencies, forktail, maths::duration};
+
+/// Recent response times for each fan-out (JADE, section III-C).
+#[derive(Debug, Clone, Default)]
+pub struct Responses {
+    by_fanout: BTreeMap<usize, Latencies>,
+}
+
+/// A predicted quantile of response time.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Prediction {
+    /// The quantile.
+    pub latency: Duration,
+    /// How far to trust it.
+    pub basis: Basis,
+}
+
+/// What a prediction rests on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Basis {
+    /// ForkTail, from the mean and variance. It understates heavy tails.
+    Model,
+    /// The samples' own quantile.
+    Measured,
+}
+
+const MAX_FANOUTS: usize = 64;
+/// A quantile counts as measured once this many samples lie beyond it.
+const TAIL_SAMPLES: f64 = 20.0;
+
+impl Responses {
+    /// Adds the response time of a job or task. A new fan-out may displace the rarest.
+    pub fn record(&mut self, fanout: usize, time: Duration) {
+        if self.by_fanout.len() >= MAX_FANOUTS
+            && !self.by_fanout.contains_key(&fanout)
+            && let Some((rarest, _)) = self.iter().min_by_key(|(_, times)| times.count())
+        {
+            self.by_fanout.remove(&rarest);
+        }
+        self.by_fanout.entry(fanout).or_default().record(time);
+    }
+
+    /// Each fan-out with its response times, narrowest first.
+    pub fn iter(&self) -> impl Iterator<Item = (usize, &Latencies)> {
+        self.by_fanout.iter().map(|(fanout, times)| (*fanout, times))
+    }
+
+    /// The time within which a response of this fan-out comes with `probability`, if any was seen.
+    pub fn predict(&self, fanout: usize, probability: f64) -> Option<Prediction> {
+        let times =
+            self.by_fanout.get(&fanout).filter(|_| 0.0 < probability && probability < 1.0)?;
+        let measured = times.quantile(probability)?;
+        if times.remembered() * (1.0 - probability) >= TAIL_SAMPLES {
+            return Some(Prediction { latency: measured, basis: Basis::Measured });
+        }
+        // The model has no shape for samples that hardly vary.
+        let latency = forktail::predict(times.moments(), 1, probability).map_or(measured, duration);
+        Some(Prediction { latency, basis: Basis::Model })
+    }
+}
+
+impl fmt::Display for Basis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Model => "model",
+            Self::Measured => "measured",
+        })
+    }
+}

@@ -1,0 +1,159 @@
+//! The cheapest pods that meet a service's SLO, or else the nearest SLO that can be met.
+//!
+//! This is JADE's section III-B, with M/M/c in place of M/M/1. Times are in seconds.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    maths::{allowance, boundary},
+    station::Station,
+};
+
+/// What a service asks of one cluster.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Demand {
+    /// Jobs per second. Each node sees them all.
+    pub rate: f64,
+    /// The time within which the cluster's part must end.
+    pub latency: f64,
+    /// The probability with which it must: p^(1/N), for one of N clusters.
+    pub probability: f64,
+    /// How many nodes each job needs.
+    pub nodes: usize,
+}
+
+/// One configuration of a pod.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct PodOption {
+    /// The mean time that it spends on a subtask.
+    pub service_time: f64,
+    /// The cost of one such pod, in any one unit.
+    pub cost: f64,
+}
+
+/// What one node can give.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Capacity {
+    /// The configurations that it accepts.
+    pub options: Vec<PodOption>,
+    /// The most pods that it will run.
+    pub pods: usize,
+    /// The most that rate × service time may be.
+    pub spare_load: f64,
+}
+
+/// The pods chosen for one node.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Allocation {
+    /// The node's index among the capacities.
+    pub node: usize,
+    /// The index among that node's options.
+    pub option: usize,
+    /// How many pods to run.
+    pub pods: usize,
+    /// The modelled time within which a subtask ends, at its share of the probability.
+    pub latency: f64,
+}
+
+/// Demands that could be met. Each changes one term and keeps the others.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct CounterOffer {
+    /// The highest rate.
+    pub rate: Option<f64>,
+    /// The lowest latency.
+    pub latency: Option<f64>,
+    /// The most nodes.
+    pub nodes: Option<usize>,
+    /// If no one term will do: a rate and a latency, both eased by the same least factor.
+    pub both: Option<(f64, f64)>,
+}
+
+/// No offer eases a term by more than this factor.
+const MAX_EASING: f64 = 1e12;
+
+/// The cheapest nodes and pods that meet `demand`, in the order of the nodes.
+///
+/// Ties go to the lowest index.
+pub fn allocate(demand: &Demand, capacities: &[Capacity]) -> Option<Vec<Allocation>> {
+    let mut choices: Vec<_> = demand.choices(capacities).collect();
+    choices.sort_by(|a, b| a.cost.total_cmp(&b.cost));
+    let chosen = choices.get_mut(..demand.nodes).filter(|_| demand.is_valid())?;
+    chosen.sort_by_key(|choice| choice.node);
+    let allocations = chosen.iter().map(|&Choice { node, option, station, .. }| {
+        let unit = capacities[node].options[option].service_time;
+        let latency = unit * station.quantile(demand.allowance(), demand.latency_in(unit));
+        Allocation { node, option, pods: station.pods, latency }
+    });
+    Some(allocations.collect())
+}
+
+/// The nearest demands that [`allocate`] would meet.
+pub fn counter_offer(demand: &Demand, capacities: &[Capacity]) -> CounterOffer {
+    if !demand.is_valid() {
+        return CounterOffer::default();
+    }
+    let fits = |eased: Demand| eased.choices(capacities).take(eased.nodes).count() == eased.nodes;
+    let Demand { rate, latency, nodes, .. } = *demand;
+    let counts: Vec<_> = (1..=nodes.min(capacities.len())).collect();
+    let most_nodes = counts.partition_point(|&nodes| fits(Demand { nodes, ..*demand }));
+    let offer = CounterOffer {
+        rate: boundary(rate / MAX_EASING, rate, |rate| fits(Demand { rate, ..*demand })),
+        latency: boundary(latency * MAX_EASING, latency, |latency| {
+            fits(Demand { latency, ..*demand })
+        }),
+        nodes: (most_nodes > 0).then_some(most_nodes),
+        both: None,
+    };
+    if offer != CounterOffer::default() {
+        return offer;
+    }
+    let eased = |factor: f64| Demand { rate: rate / factor, latency: latency * factor, ..*demand };
+    let both = boundary(MAX_EASING, 1.0, |factor| fits(eased(factor))).map(eased);
+    CounterOffer { both: both.map(|eased| (eased.rate, eased.latency)), ..offer }
+}
+
+/// A way for one node to meet a demand.
+struct Choice {
+    node: usize,
+    option: usize,
+    station: Station,
+    cost: f64,
+}
+
+impl Demand {
+    fn is_valid(&self) -> bool {
+        let is_probability = 0.0 < self.probability && self.probability < 1.0;
+        is_probability && self.rate >= 0.0 && self.latency > 0.0
+    }
+
+    /// How often one node may be late.
+    fn allowance(&self) -> f64 {
+        allowance(self.probability, self.nodes as f64)
+    }
+
+    /// The latency in service times, kept finite for pods that take no time.
+    fn latency_in(&self, service_time: f64) -> f64 {
+        (self.latency / service_time).min(f64::MAX)
+    }
+
+    /// The cheapest choice of each node that has one.
+    fn choices(&self, capacities: &[Capacity]) -> impl Iterator<Item = Choice> {
+        capacities.iter().enumerate().filter_map(|(node, capacity)| {
+            let choices = capacity.options.iter().enumerate().filter_map(|(option, pod)| {
+                let station = self.fewest_pods(pod.service_time, capacity)?;
+                Some(Choice { node, option, station, cost: station.pods as f64 * pod.cost })
+            });
+            choices.min_by(|a, b| a.cost.total_cmp(&b.cost))
+        })
+    }
+
+    fn fewest_pods(&self, service_time: f64, capacity: &Capacity) -> Option<Station> {
+        let (load, time) = (self.rate * service_time, self.latency_in(service_time));
+        let allowance = self.allowance();
+        // No number of pods helps if service alone is too often late.
+        if !(load <= capacity.spare_load && (-time).exp() <= allowance) {
+            return None;
+        }
+        Station::all(load, capacity.pods).find(|station| station.late(time) <= allowance)
+    }
+}
