@@ -32,6 +32,11 @@ impl Latencies {
         if self.weight >= MEMORY * FRESH {
             self.fade();
         }
+        self.record_without_fading(time);
+    }
+
+    /// Adds a sample, for a tally that must keep them all. There is room for 67 million.
+    pub(crate) fn record_without_fading(&mut self, time: Duration) {
         let bucket = Bucket::of(time);
         match self.buckets.binary_search_by_key(&bucket, |(bucket, _)| *bucket) {
             Ok(index) => self.buckets[index].1 = self.buckets[index].1.saturating_add(FRESH),

@@ -11,6 +11,7 @@ mod maths;
 mod queue;
 mod responses;
 mod scaler;
+pub mod sim;
 mod sizing;
 mod station;
 mod urgency;

@@ -1,0 +1,42 @@
+//! Seeded simulations that drive the same policies as a live fleet.
+//!
+//! Times are in seconds. Messages and decisions take no time.
+
+mod autoscaler;
+mod cluster;
+mod node;
+mod outcome;
+mod paper;
+mod policy;
+mod prediction;
+mod scenario;
+mod service;
+
+pub use autoscaler::{Hpa, Scaling};
+pub use outcome::{Outcome, Tally};
+pub use paper::{Experiment, Findings};
+pub use policy::Policy;
+pub use prediction::{Forecast, Trial};
+pub use scenario::{Scenario, Traffic};
+pub use service::ServiceTime;
+
+/// Why a simulation was not run.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum Error {
+    /// Work would arrive at least as fast as it is served.
+    #[error("a load of {0} is unstable: it must be below 1")]
+    Unstable(f64),
+    /// A setting makes no sense, or would take too long.
+    #[error("{name} must be from {low} to {high}, not {value}")]
+    #[allow(missing_docs)]
+    OutOfRange { name: &'static str, low: f64, high: f64, value: f64 },
+}
+
+fn check(name: &'static str, value: f64, low: f64, high: f64) -> Result<(), Error> {
+    let error = Error::OutOfRange { name, low, high, value };
+    (low..=high).contains(&value).then_some(()).ok_or(error)
+}
+
+fn check_load(load: f64) -> Result<(), Error> {
+    if load >= 1.0 { Err(Error::Unstable(load)) } else { check("the load", load, 0.001, 1.0) }
+}
