@@ -12,4 +12,6 @@ mod jobs;
 mod live;
 mod manual;
 mod privacy;
+mod scaling;
+mod services;
 mod support;

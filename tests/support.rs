@@ -70,6 +70,11 @@ impl Site {
         fs::write(self.path(name), text).unwrap();
     }
 
+    /// Replaces each `old` in a file.
+    pub fn edit(&self, name: &str, old: &str, new: &str) {
+        self.write(name, &self.read(name).replace(old, new));
+    }
+
     pub fn read(&self, name: &str) -> String {
         String::from_utf8_lossy(&fs::read(self.path(name)).unwrap()).into_owned()
     }
@@ -202,7 +207,7 @@ pub fn free_address() -> String {
 
 /// The limit only keeps a broken build from hanging.
 #[track_caller]
-fn eventually<T>(attempt: impl Fn() -> Result<T, String>) -> T {
+pub fn eventually<T>(attempt: impl Fn() -> Result<T, String>) -> T {
     let started = Instant::now();
     loop {
         match attempt() {

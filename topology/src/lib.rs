@@ -7,10 +7,12 @@ mod graph;
 pub mod mermaid;
 mod problems;
 mod read;
+mod service;
 mod topology;
 
 pub use graph::GraphFile;
 pub use problems::{Problem, Problems};
+pub use service::{Contract, PodConfig, ServiceConfig};
 pub use topology::{ClusterConfig, HostConfig, ModelConfig, NodeConfig, SensorConfig, Topology};
 
 /// The commented topology that `jadeflow init` writes.

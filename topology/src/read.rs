@@ -2,18 +2,22 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    fmt::Display,
     net::{Ipv4Addr, SocketAddr},
+    num::NonZeroUsize,
+    ops::RangeInclusive,
     path::PathBuf,
     sync::Arc,
 };
 
 use jadeflow_connectors::SensorSource;
-use jadeflow_flow::{Mistake, Mistakes, OpenSource, Settings, Zone, unknown};
+use jadeflow_flow::{Area, Length, Mistake, Mistakes, OpenSource, Settings, Zone, unknown};
 use jadeflow_learn::Recipe;
+use serde::de::DeserializeOwned;
 
 use crate::{
-    ClusterConfig, HostConfig, ModelConfig, NodeConfig, Problem, Problems, SensorConfig, Topology,
-    document::Document,
+    ClusterConfig, HostConfig, ModelConfig, NodeConfig, Problem, Problems, SensorConfig,
+    ServiceConfig, Topology, document::Document,
 };
 
 /// How far to check.
@@ -95,6 +99,7 @@ impl Reader {
             clusters: named(settings, "clusters", |name, settings| self.cluster(name, settings)),
             nodes: named(settings, "nodes", |name, settings| self.node(name, settings)),
             models: named(settings, "models", |_, settings| self.model(settings)),
+            services: named(settings, "services", |_, s| ServiceConfig::read(s, &self.folder)),
             state: self.folder.join(".jadeflow"),
             document: document.clone(),
         })
@@ -116,10 +121,8 @@ impl Reader {
                     .refuse("bind", "a host that listens needs an address too, for others to dial");
             }
         }
-        if settings.optional::<SocketAddr>("http").is_some() {
-            self.warnings.add(&["hosts", name, "http"], "this version serves nothing over HTTP");
-        }
-        Some(HostConfig { address, bind: settings.optional("bind").or(implied_bind) })
+        let http = settings.optional("http");
+        Some(HostConfig { address, bind: settings.optional("bind").or(implied_bind), http })
     }
 
     fn cluster(&mut self, name: &str, settings: &mut Settings<'_>) -> Option<ClusterConfig> {
@@ -141,11 +144,23 @@ impl Reader {
                 format!("its host {parent:?} needs an address for this node to dial"),
             );
         }
-        let (area, zone) = (settings.required("area"), settings.optional("tz").unwrap_or_default());
+        let (area, zone) = (published_area(settings), settings.optional("tz").unwrap_or_default());
+        let pods = within(settings, "pods", 1..=NodeConfig::MAX_PODS);
+        let reservable = within(settings, "reservable", 0.0..=1.0).unwrap_or(0.8);
+        let queue = settings.optional("queue").unwrap_or_default();
         let sensors = named(settings, "sensors", |sensor, settings| {
             self.sensor(name, &zone, sensor, settings)
         });
-        Some(NodeConfig { host: host?, cluster: cluster?, area: area?, zone, sensors })
+        Some(NodeConfig {
+            host: host?,
+            cluster: cluster?,
+            area: area?,
+            zone,
+            pods,
+            reservable,
+            queue,
+            sensors,
+        })
     }
 
     fn sensor(
@@ -157,12 +172,17 @@ impl Reader {
     ) -> Option<SensorConfig> {
         self.nodes_of_sensor.entry(name.to_owned()).or_default().insert(node.to_owned());
         settings.require("source");
+        let source = settings.table("source", |s| SensorSource::read(s, &self.folder, zone));
+        let interval = settings.optional("interval").map(Length::positive);
+        let interval = interval.and_then(|interval| settings.check("interval", interval));
         let sensor = SensorConfig {
+            interval: interval.or_else(|| source.as_ref()?.interval()),
+            fidelity: settings.optional("fidelity"),
+            share: settings.optional("share").unwrap_or(true),
             kind: settings.optional("kind").unwrap_or_default(),
             unit: settings.optional("unit"),
             share_keys: settings.optional("share_keys").unwrap_or_default(),
-            source: settings
-                .table("source", |settings| SensorSource::read(settings, &self.folder, zone)),
+            source,
         };
         self.sources.extend(sensor.source.clone().map(|s| (node.to_owned(), name.to_owned(), s)));
         Some(sensor)
@@ -198,8 +218,24 @@ impl Reader {
     }
 }
 
+/// A node's area, cut to as many places as its owner lets others see.
+fn published_area(settings: &mut Settings<'_>) -> Option<Area> {
+    let area: Option<Area> = settings.required("area");
+    let depth = settings.optional("publish_depth").map_or(usize::MAX, NonZeroUsize::get);
+    area?.truncated(depth).parse().ok()
+}
+
+fn within<T: DeserializeOwned + PartialOrd + Display>(
+    settings: &mut Settings<'_>,
+    key: &'static str,
+    range: RangeInclusive<T>,
+) -> Option<T> {
+    let number = Some(settings.optional(key)?).filter(|number| range.contains(number));
+    settings.check(key, number.ok_or(format!("must be from {} to {}", range.start(), range.end())))
+}
+
 /// The tables under `key`, by name.
-fn named<T>(
+pub(crate) fn named<T>(
     settings: &mut Settings<'_>,
     key: &'static str,
     mut read: impl FnMut(&str, &mut Settings<'_>) -> Option<T>,

@@ -8,10 +8,14 @@ use std::{
 };
 
 use jadeflow_connectors::SensorSource;
-use jadeflow_flow::{Area, Mistake, Mistakes, Zone, reading::Kind};
+use jadeflow_flow::{
+    Area, Length, Mistake, Mistakes, Zone,
+    reading::{Fidelity, Kind},
+};
 use jadeflow_learn::Recipe;
+use jadeflow_schedule::Order;
 
-use crate::{Problem, Problems, document::Document, read};
+use crate::{Problem, Problems, ServiceConfig, document::Document, read};
 
 /// A checked topology: a whole fleet, or the part of one that a host needs.
 #[derive(Debug, Clone)]
@@ -29,6 +33,8 @@ pub struct Topology {
     pub nodes: BTreeMap<String, NodeConfig>,
     /// The models, by name.
     pub models: BTreeMap<String, ModelConfig>,
+    /// The services that the Master keeps running, by name.
+    pub services: BTreeMap<String, ServiceConfig>,
     pub(crate) state: PathBuf,
     pub(crate) document: Arc<Document>,
 }
@@ -41,6 +47,8 @@ pub struct HostConfig {
     pub address: Option<String>,
     /// Where it listens.
     pub bind: Option<SocketAddr>,
+    /// Where it serves its metrics.
+    pub http: Option<SocketAddr>,
 }
 
 /// A Jadelet.
@@ -63,6 +71,12 @@ pub struct NodeConfig {
     pub area: Area,
     /// The site's clock.
     pub zone: Zone,
+    /// The most pods that it runs. If absent, one for each core.
+    pub pods: Option<usize>,
+    /// The share of those pods' time that services may reserve.
+    pub reservable: f64,
+    /// The order in which they take subtasks.
+    pub queue: Order,
     /// Its SensorPollers, by name.
     pub sensors: BTreeMap<String, SensorConfig>,
 }
@@ -75,6 +89,12 @@ pub struct SensorConfig {
     pub kind: Kind,
     /// The unit of its values.
     pub unit: Option<String>,
+    /// The time between two readings of a series, if it is stated.
+    pub interval: Option<Length>,
+    /// How true its values are, if that is stated.
+    pub fidelity: Option<Fidelity>,
+    /// Whether the fleet is told of it, and may ask about it.
+    pub share: bool,
     /// Whether jobs may see the keys of its series.
     pub share_keys: bool,
     /// Where its readings come from. Absent if that depends on a variable that is not set here.
@@ -93,6 +113,11 @@ pub struct ModelConfig {
     pub nodes: Option<Vec<String>>,
     /// Its features and its label.
     pub recipe: Recipe,
+}
+
+impl NodeConfig {
+    /// The most pods that a node may be given.
+    pub const MAX_PODS: usize = 256;
 }
 
 impl Topology {

@@ -39,7 +39,7 @@ pub use connector::{OpenSink, OpenSource, Polled, Position, Reject, Rejects, Sin
 pub use dataflow::{Dataflow, Deliver, Output, Snapshot};
 pub use error::{Error, Mistake, Mistakes, unknown};
 pub use expression::{Expression, Shift};
-pub use job::{Job, Partial, Selection};
+pub use job::{Job, Partial, Scope, Selection};
 pub use key::Key;
 pub use operator::{Build, BuildOperator, Needs, Operator, Placement, StateLimit};
 pub use period::Period;

@@ -2,6 +2,8 @@
 
 use std::{fmt, str::FromStr};
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Batch, Field, Schema, Texts, Timestamp, Type, codec::serde_as_text, unknown};
 
 /// The column that names a reading's series. It is null for a sensor with a single series.
@@ -27,6 +29,30 @@ pub fn batch(keys: Texts, times: Vec<Timestamp>, values: Vec<f64>) -> Batch {
 pub fn columns(readings: &Batch) -> (&Texts, &[Timestamp], &[f64]) {
     let columns = readings.columns();
     (columns[KEY].texts(), columns[TIME].times(), columns[VALUE].numbers())
+}
+
+/// How true a sensor's values are, from 0 to 1. A meter that is right within 0.5% has 0.995.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "f64", into = "f64")]
+pub struct Fidelity {
+    millionths: u32,
+}
+
+impl TryFrom<f64> for Fidelity {
+    type Error = String;
+
+    fn try_from(share: f64) -> Result<Self, String> {
+        match share {
+            0.0..=1.0 => Ok(Self { millionths: (share * 1e6).round() as u32 }),
+            _ => Err(format!("a fidelity is from 0 to 1, such as 0.99, not {share}")),
+        }
+    }
+}
+
+impl From<Fidelity> for f64 {
+    fn from(fidelity: Fidelity) -> Self {
+        Self::from(fidelity.millionths) / 1e6
+    }
 }
 
 /// What a sensor's value stands for.

@@ -3,43 +3,46 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jadeflow_actors::{Accepted, Actor, ActorRef, Context, Handler, Reply};
-use jadeflow_flow::{Error, Job, Registry};
-use jadeflow_schedule::DeadlineQueue;
+use jadeflow_flow::Registry;
 use jadeflow_store::Sensor;
-use tokio::{
-    sync::watch,
-    time::{Instant, timeout_at},
-};
+use jadeflow_topology::NodeConfig;
+use tokio::{sync::watch, time::timeout_at};
 
 use crate::{
     Jadelet, Offer, Role, SensorState, SensorStatus, Setback,
-    fork::{self, Admission, MAX_JOBS, Ticket},
+    backlog::{Backlog, Lane},
+    fork::Admission,
     job::Task,
     learning::{Committed, LocalLearner},
     off_thread,
-    pod::{Scan, Subtask},
+    offer::Offers,
+    pods::{Pods, Threads},
     poller::{Ingest, Progress, StateChanged},
     registration::stay_registered,
     roster::is_host,
+    service::claims::{Claims, Reserve, Room, Survey},
     status::ListSensors,
+    subtask::{Shelf, Subtask},
 };
 
-/// Commits its pollers' readings, and queues subtasks by deadline for its pods.
+/// Commits its pollers' readings, queues subtasks by deadline, and keeps enough pods to run them.
 pub(crate) struct EdgeNode {
     name: String,
     cluster: String,
     jadelet: ActorRef<Jadelet>,
     sensors: BTreeMap<String, NodeSensor>,
-    registry: Arc<Registry>,
+    offers: Offers,
     admission: Admission,
-    queue: DeadlineQueue<Instant, (Subtask, Reply<Task>)>,
-    idle_pods: usize,
-    /// The recent mean time that a pod spends on a subtask.
-    service_time: Duration,
+    backlog: Arc<Backlog>,
+    claims: Claims,
+    pods: Box<dyn Pods>,
+    pod_limit: usize,
+    /// What each lane's scaler last asked for.
+    wanted: BTreeMap<Lane, usize>,
 }
 
 pub(crate) struct NodeSensor {
-    pub offer: Arc<Offer>,
+    pub is_simulated: bool,
     pub readings: Sensor,
     pub progress: Progress,
     pub state: watch::Sender<SensorState>,
@@ -49,80 +52,84 @@ pub(crate) struct NodeSensor {
 impl EdgeNode {
     pub fn new(
         name: &str,
-        cluster: &str,
+        config: &NodeConfig,
         jadelet: ActorRef<Jadelet>,
         sensors: BTreeMap<String, NodeSensor>,
         registry: Arc<Registry>,
     ) -> Self {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        let (offers, pod_limit) = (Offer::all_of(config), config.pods.unwrap_or_else(cores));
+        let shelved = |offer: &Offer| {
+            (offer.sensor.clone(), (offer.clone(), sensors[&offer.sensor].readings.clone()))
+        };
+        let shelf = Shelf { sensors: offers.iter().map(shelved).collect(), registry };
+        let backlog = Arc::new(Backlog::new(config.queue, pod_limit));
         Self {
             name: name.to_owned(),
-            cluster: cluster.to_owned(),
+            cluster: config.cluster.clone(),
             jadelet,
             sensors,
-            registry,
+            offers,
             admission: Admission::default(),
-            queue: DeadlineQueue::new(MAX_JOBS),
-            idle_pods: std::thread::available_parallelism().map_or(1, usize::from),
-            service_time: Duration::ZERO,
+            claims: Claims::new(config.reservable * pod_limit as f64),
+            pods: Box::new(Threads::new(pod_limit, backlog.clone(), shelf)),
+            backlog,
+            pod_limit,
+            wanted: BTreeMap::new(),
         }
     }
 
-    /// Checks a job against this node's own settings. The subtask is ready once its sensors are.
-    fn prepare(
-        &self,
-        job: Result<Job, Error>,
-        task: &Task,
-        ticket: Ticket,
-    ) -> Result<impl Future<Output = Result<Subtask, Setback>> + use<>, Setback> {
-        let job = job.map_err(Setback::from)?;
-        let (mut scans, mut states) = (Vec::new(), Vec::new());
-        for (number, (selection, unit)) in job.selections().iter().zip(&task.units).enumerate() {
-            let sensor = self.sensors.get(&selection.sensor);
-            let Some(sensor) = sensor.filter(|sensor| sensor.offer.is_in(selection)) else {
-                continue;
-            };
-            let conversion = sensor.offer.conversion_to(unit.as_deref());
-            let is_allowed = !(sensor.offer.private_keys && job.reads_keys(number));
-            let conversion = conversion.filter(|_| is_allowed).ok_or(Setback::Refused)?;
-            scans.push(Scan { selection: number, readings: sensor.readings.clone(), conversion });
-            states.push((Arc::downgrade(&sensor.offer), sensor.state.subscribe()));
-        }
-        let offer = states.first().ok_or(Setback::Refused)?.0.clone();
-        Ok(async move {
-            for (_, mut state) in states {
-                let loaded = state.wait_for(|state| *state != SensorState::Loading);
-                let loaded =
-                    timeout_at(ticket.deadline(), loaded).await.map_err(|_| Setback::Loading)?;
-                if !matches!(loaded.as_deref(), Ok(SensorState::Ready)) {
-                    return Err(Setback::SensorFailed);
-                }
-            }
-            Ok(Subtask { job, offer, scans, ticket })
-        })
-    }
-
-    fn enqueue(&mut self, subtask: Subtask, reply: Reply<Task>, context: &mut Context<Self>) {
-        let start_by = subtask.ticket.received + subtask.ticket.budget.slack(self.service_time);
-        match self.queue.push(start_by, (subtask, reply)) {
-            Ok(()) => self.feed_pod(context),
-            Err((_, reply)) => reply.send(Err(Setback::Overloaded)),
-        }
-    }
-
-    /// Hands the most urgent subtask to an idle pod, if there is one of each.
-    fn feed_pod(&mut self, context: &mut Context<Self>) {
-        let Some((subtask, reply)) = (self.idle_pods > 0).then(|| self.queue.pop()).flatten()
+    /// Queues a subtask once its sensors have their backlog of readings.
+    fn take(&mut self, subtask: Subtask, context: &mut Context<Self>) {
+        let is_selected = |offer: &&Offer| subtask.task.selections.iter().any(|s| offer.is_in(s));
+        let mut states =
+            self.offers.iter().filter(is_selected).map(|o| &self.sensors[&o.sensor].state);
+        let Some(mut state) =
+            states.find(|s| *s.borrow() != SensorState::Ready).map(|s| s.subscribe())
         else {
-            return;
+            return self.enqueue(subtask);
         };
-        self.idle_pods -= 1;
-        let started = Instant::now();
-        context.then(off_thread(|| Ok(subtask.run())), move |node, outcome, context| {
-            reply.send(outcome.unwrap_or_else(|panic| Err(Setback::from(panic))));
-            node.service_time = (node.service_time * 15 + started.elapsed()) / 16;
-            node.idle_pods += 1;
-            node.feed_pod(context);
+        let deadline = subtask.ticket.deadline();
+        let loaded = async move {
+            match timeout_at(deadline, state.wait_for(|s| *s != SensorState::Loading)).await {
+                Ok(Ok(state)) if *state == SensorState::Ready => Ok(()),
+                Ok(_) => Err(Setback::SensorFailed),
+                Err(_) => Err(Setback::Loading),
+            }
+        };
+        context.then(loaded, |node, loaded, context| match loaded {
+            Ok(()) => node.take(subtask, context),
+            Err(setback) => subtask.reply.send(Err(setback)),
         });
+    }
+
+    /// A job on demand gets a pod at once, where a service's lane waits for its scaler.
+    fn enqueue(&mut self, subtask: Subtask) {
+        let lane = subtask.task.service.clone();
+        let open = self.backlog.push(subtask);
+        self.pods.wake();
+        let needed = if lane.is_none() { open } else { 1 };
+        if self.wanted.get(&lane).is_none_or(|wanted| *wanted < needed) {
+            self.wanted.insert(lane.clone(), needed);
+            self.resize(&lane);
+        }
+    }
+
+    fn scale(&mut self) {
+        let lapsed = self.claims.take_lapsed();
+        let wanted = self
+            .backlog
+            .tick(|lane| self.pods.census(lane), |lane| self.claims.get(lane).is_some());
+        let before = std::mem::replace(&mut self.wanted, wanted);
+        let lanes =
+            Vec::from_iter(before.into_keys().chain(lapsed).chain(self.wanted.keys().cloned()));
+        lanes.iter().for_each(|lane| self.resize(lane));
+    }
+
+    fn resize(&mut self, lane: &Lane) {
+        let (kind, reserved) = self.claims.get(lane).map(|c| (c.kind, c.pods)).unwrap_or_default();
+        let count = self.wanted.get(lane).map_or(reserved, |wanted| reserved.max(*wanted));
+        self.pods.resize(lane, &kind, count.min(self.pod_limit));
     }
 }
 
@@ -132,32 +139,50 @@ impl Role for EdgeNode {
 
 impl Actor for EdgeNode {
     fn messages(accepted: &mut Accepted<Self>) {
-        accepted.add::<Task>().add::<ListSensors>();
+        accepted.add::<Task>().add::<ListSensors>().add::<Survey>().add::<Reserve>();
     }
 
     fn started(&mut self, context: &mut Context<Self>) {
-        let offers = self.sensors.values().map(|sensor| Offer::clone(&sensor.offer)).collect();
-        let (_, offers) = watch::channel(offers);
+        context.every(Duration::from_secs(1), |node, _| node.scale());
+        let (_, offers) = watch::channel(self.offers.clone());
         context.spawn(stay_registered(self.jadelet.clone(), Self::KIND, self.name.clone(), offers));
     }
 }
 
 impl Handler<Task> for EdgeNode {
     fn handle(&mut self, task: Task, reply: Reply<Task>, context: &mut Context<Self>) {
-        if !is_host(reply.sender(), self.jadelet.host()) || task.cluster != self.cluster {
+        if !is_host(reply.sender(), self.jadelet.host()) || *task.cluster != *self.cluster {
             return reply.send(Err(Setback::Refused));
         }
-        let ticket = match self.admission.admit(task.budget) {
-            Ok(ticket) => ticket,
-            Err(setback) => return reply.send(Err(setback)),
-        };
-        context.then(fork::build(&task.plan, &self.registry), move |node, job, context| {
-            let subtask = node.prepare(job, &task, ticket);
-            context.then(async { subtask?.await }, |node, subtask, context| match subtask {
-                Ok(subtask) => node.enqueue(subtask, reply, context),
-                Err(setback) => reply.send(Err(setback)),
+        match self.admission.admit(task.budget) {
+            Ok(ticket) => self.take(Subtask { task, ticket, reply }, context),
+            Err(setback) => reply.send(Err(setback)),
+        }
+    }
+}
+
+impl Handler<Survey> for EdgeNode {
+    fn handle(&mut self, Survey { service }: Survey, reply: Reply<Survey>, _: &mut Context<Self>) {
+        if is_host(reply.sender(), self.jadelet.host()) {
+            let lane = Some(service);
+            reply.send(Room {
+                pod_limit: self.pod_limit,
+                pods: self.pods.census(&lane).running,
+                spare_load: self.claims.spare_load(&lane),
+                service_time: self.backlog.service_time(&lane),
             });
-        });
+        }
+    }
+}
+
+impl Handler<Reserve> for EdgeNode {
+    fn handle(&mut self, reserve: Reserve, reply: Reply<Reserve>, _: &mut Context<Self>) {
+        if is_host(reply.sender(), self.jadelet.host()) {
+            let lane = Some(reserve.service);
+            let agrees = self.claims.set(&lane, reserve.claim);
+            self.resize(&lane);
+            reply.send(agrees);
+        }
     }
 }
 
@@ -192,7 +217,7 @@ impl Handler<ListSensors> for EdgeNode {
         if is_host(reply.sender(), self.jadelet.host()) {
             let statuses = self.sensors.iter().map(|(name, sensor)| SensorStatus {
                 name: name.clone(),
-                simulated: sensor.offer.simulated,
+                simulated: sensor.is_simulated,
                 state: sensor.state.borrow().clone(),
                 latest: sensor.readings.latest(),
                 read: sensor.progress.read,

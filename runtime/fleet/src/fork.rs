@@ -51,6 +51,17 @@ impl Admission {
 }
 
 impl Ticket {
+    /// What is left of its budget.
+    pub fn left(&self) -> Budget {
+        self.budget.split(1, self.received.elapsed())
+    }
+
+    /// When it is late.
+    pub fn due(&self) -> Instant {
+        self.received + self.budget.latency().min(Budget::MAX_TIMEOUT)
+    }
+
+    /// When it is given up.
     pub fn deadline(&self) -> Instant {
         self.received + self.budget.timeout()
     }
@@ -64,21 +75,30 @@ pub(crate) fn build(
     off_thread(move || Job::new(&plan, &registry))
 }
 
+pub(crate) fn fanout<A>(targets: &[Target<A>]) -> usize {
+    targets.iter().filter(|target| target.is_asked).count()
+}
+
 /// Asks every target at once, and waits until all have answered or the ticket's time is up.
 ///
-/// `task` makes the message for the named target, given its budget.
+/// `task` makes the message for the named target, given its budget. A target that is not `is_asked` counts
+/// as not covered.
 pub(crate) async fn fork<A: Handler<Task>>(
     mut targets: Vec<Target<A>>,
     ticket: &Ticket,
-    task: impl Fn(String, Budget) -> Task,
+    task: impl Fn(&str, Budget) -> Task,
 ) -> Result<Joined, Setback> {
-    let fanout = targets.len();
+    let fanout = fanout(&targets);
     let ask = async |target: &mut Target<A>| {
-        let name = target.name.clone();
+        if !target.is_asked {
+            return Err(Setback::NotCovered);
+        }
         let reached = timeout_at(ticket.deadline(), target.reach()).await;
-        let actor = reached.ok().flatten().ok_or(Setback::Unreachable)?;
-        let task = task(name, ticket.budget.split(fanout, ticket.received.elapsed()));
-        timeout_at(ticket.deadline(), actor.ask(task)).await.map_err(|_| Setback::TimedOut)??
+        reached.ok().flatten().ok_or(Setback::Unreachable)?;
+        let task = task(&target.name, ticket.budget.split(fanout, ticket.received.elapsed()));
+        timeout_at(ticket.deadline(), target.actor.ask(task))
+            .await
+            .map_err(|_| Setback::TimedOut)??
     };
     let replies = join_all(targets.iter_mut().map(&ask)).await;
 

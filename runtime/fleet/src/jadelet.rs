@@ -1,24 +1,26 @@
 //! The middle tier: stands for a cluster's nodes, and hides them from the tier above.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
-use jadeflow_actors::{Accepted, Actor, Context, Handler, Peer, Reply};
-use jadeflow_flow::{Error, Job, Registry};
+use jadeflow_actors::{Accepted, Actor, Context, Handler, Inside, Peer, Reply};
+use jadeflow_flow::{Error, Registry};
+use jadeflow_schedule::Urgency;
 use jadeflow_store::Store;
 use jadeflow_topology::Topology;
 use tokio::{sync::watch, time::timeout};
 
 use crate::{
-    ListNodes, Master, NodeStatus, Offer, Retire, Role, Setback,
+    ListNodes, ListShares, Master, Metrics, NodeStatus, Offer, Retire, Role, Setback,
     edge_node::EdgeNode,
-    fork::{self, Admission, Ticket},
+    fork::{self, Admission},
     job::{Contribution, Task},
     learning::{Deliver, Relay, Synchronise},
     off_thread,
     offer::Offers,
     registration::{HEARTBEAT, Register, stay_registered},
-    roster::{self, Member, Roster, Target, Tier, is_host},
+    roster::{self, Member, Roster, Tier, is_host},
+    service::allocation::{self, Allocate, Release, Share, Shortfall},
     status::ListSensors,
 };
 
@@ -31,6 +33,9 @@ pub struct Jadelet {
     relay: Relay,
     registry: Arc<Registry>,
     admission: Admission,
+    urgency: Urgency,
+    shares: BTreeMap<Arc<str>, Share>,
+    metrics: Metrics,
 }
 
 impl Jadelet {
@@ -39,6 +44,7 @@ impl Jadelet {
         topology: &Topology,
         store: &Store,
         registry: Arc<Registry>,
+        metrics: Metrics,
     ) -> Result<Self, Error> {
         let seeds = topology.nodes.iter().filter(|(_, node)| node.cluster == name);
         let seeds =
@@ -51,24 +57,54 @@ impl Jadelet {
             relay: Relay::open(name, topology, store)?,
             registry,
             admission: Admission::default(),
+            urgency: Urgency::default(),
+            shares: BTreeMap::new(),
+            metrics,
         };
         jadelet.roster_changed();
         Ok(jadelet)
     }
 }
 
-async fn run(
-    mut job: Job,
-    targets: Vec<Target<EdgeNode>>,
-    task: Task,
-    ticket: Ticket,
-) -> Result<Contribution, Setback> {
-    let joined = fork::fork(targets, &ticket, |_, budget| Task { budget, ..task.clone() }).await?;
+/// Runs a cluster's share of a job. Dropping this cancels it.
+async fn run(jadelet: &Inside<Jadelet>, task: Task) -> Result<Contribution, Setback> {
+    let (ticket, nodes, job) = jadelet.with(|jadelet, context| {
+        let mut nodes = jadelet.nodes.targets::<EdgeNode>(&task.selections, context.system());
+        let share = task.service.as_ref().and_then(|service| jadelet.shares.get(service));
+        if let Some(chosen) = share.and_then(|share| share.grant.chosen.as_ref()) {
+            nodes.iter_mut().for_each(|node| node.is_asked = chosen.contains(&node.name));
+        }
+        let budget = jadelet.urgency.boost(task.budget, fork::fanout(&nodes));
+        (jadelet.admission.admit(budget), nodes, fork::build(&task.plan, &jadelet.registry))
+    });
+    let (ticket, fanout) = (ticket?, fork::fanout(&nodes));
+    let joined = fork::fork(nodes, &ticket, |_, budget| Task { budget, ..task.clone() });
+    let (joined, mut job) = tokio::try_join!(joined, async { Ok(job.await?) })?;
+
+    let elapsed = ticket.received.elapsed();
+    jadelet.with(|jadelet, _| {
+        jadelet.urgency.record(&task.budget, fanout, elapsed > task.budget.latency());
+        let share = task.service.as_ref().and_then(|service| jadelet.shares.get_mut(service));
+        share.into_iter().for_each(|share| share.responses.record(fanout, elapsed));
+    });
     let merge = move || {
         joined.merge_into(&mut job)?;
         Ok(Contribution { partial: job.into_partial()?, coverage: joined.coverage })
     };
-    off_thread(merge).await.map_err(Setback::from)
+    Ok(off_thread(merge).await?)
+}
+
+async fn allocate(jadelet: &Inside<Jadelet>, request: Allocate) -> Result<Duration, Shortfall> {
+    let (nodes, mut grant) = jadelet.with(|jadelet, context| {
+        let share = jadelet.shares.entry(request.service.clone()).or_default();
+        (jadelet.nodes.targets(&request.selections, context.system()), share.renew(request.budget))
+    });
+    let outcome = allocation::allocate_on(nodes, &request, &mut grant).await;
+    jadelet.with(|jadelet, _| {
+        jadelet.metrics.of_pods(&request.service, &jadelet.name, grant.pods);
+        jadelet.shares.entry(request.service).and_modify(|share| share.grant = grant);
+    });
+    outcome
 }
 
 impl Role for Jadelet {
@@ -94,10 +130,13 @@ impl Tier for Jadelet {
 impl Actor for Jadelet {
     fn messages(accepted: &mut Accepted<Self>) {
         accepted.add::<Task>().add::<Register>().add::<Retire>().add::<ListNodes>();
+        accepted.add::<Allocate>().add::<Release>().add::<ListShares>();
         accepted.add::<Synchronise>().add::<Deliver>();
     }
 
     fn started(&mut self, context: &mut Context<Self>) {
+        context
+            .every(HEARTBEAT, |jadelet, _| jadelet.shares.retain(|_, share| !share.has_lapsed()));
         let master = Master::at(context.system(), &self.master_host, Master::NAME);
         context.spawn(stay_registered(
             master,
@@ -113,17 +152,33 @@ impl Handler<Task> for Jadelet {
         if !is_host(reply.sender(), &self.master_host) {
             return reply.send(Err(Setback::Refused));
         }
-        let ticket = match self.admission.admit(task.budget) {
-            Ok(ticket) => ticket,
-            Err(setback) => return reply.send(Err(setback)),
-        };
-        context.then(fork::build(&task.plan, &self.registry), |jadelet, job, context| match job {
-            Ok(job) => {
-                let targets = jadelet.nodes.targets(job.selections(), context.system());
-                context.spawn(async { reply.send(run(job, targets, task, ticket).await) });
-            }
-            Err(error) => reply.send(Err(Setback::from(error))),
-        });
+        context.spawn_inside(async |jadelet| reply.send_when(run(jadelet, task)).await);
+    }
+}
+
+impl Handler<Allocate> for Jadelet {
+    fn handle(&mut self, request: Allocate, reply: Reply<Allocate>, context: &mut Context<Self>) {
+        if is_host(reply.sender(), &self.master_host) {
+            context.spawn_inside(async |jadelet| reply.send(allocate(jadelet, request).await));
+        }
+    }
+}
+
+impl Handler<Release> for Jadelet {
+    fn handle(&mut self, release: Release, reply: Reply<Release>, context: &mut Context<Self>) {
+        if is_host(reply.sender(), &self.master_host) {
+            self.shares.remove(&release.service);
+            let nodes = self.nodes.targets(&release.selections, context.system());
+            context.then(allocation::release_on(nodes, release.service), |_, (), _| reply.send(()));
+        }
+    }
+}
+
+impl Handler<ListShares> for Jadelet {
+    fn handle(&mut self, _: ListShares, reply: Reply<ListShares>, _: &mut Context<Self>) {
+        if *reply.sender() == Peer::Client {
+            reply.send(self.shares.iter().map(|(service, share)| share.status(service)).collect());
+        }
     }
 }
 

@@ -1,11 +1,19 @@
 //! The messages of a job.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jadeflow_actors::{Message, SendError};
-use jadeflow_flow::{Area, Error, Mistakes, Partial, Plan, Table};
-use jadeflow_schedule::Budget;
+use jadeflow_flow::{Area, Error, Mistakes, Partial, Plan, Selection, Table};
+use jadeflow_schedule::{Budget, Slo};
 use serde::{Deserialize, Serialize};
+
+use crate::{CounterOffer, backlog::Lane};
+
+/// The budget of a whole job. Its timeout defaults to ten times the SLO, and at least 5 s.
+pub fn budget(slo: Slo, timeout: Option<Duration>) -> Budget {
+    let usual = slo.latency().saturating_mul(10).max(Duration::from_secs(5));
+    Budget::new(slo, timeout.unwrap_or(usual))
+}
 
 /// Asks the Master to run a job.
 #[derive(Debug, Serialize, Deserialize)]
@@ -17,7 +25,7 @@ pub struct Query {
 }
 
 impl Message for Query {
-    const NAME: &'static str = "job.query/2";
+    const NAME: &'static str = "job.query/3";
     type Reply = Result<Answer, Refusal>;
 }
 
@@ -32,6 +40,10 @@ pub struct Answer {
     pub units: Vec<Option<String>>,
     /// Whether any of the selected sensors is simulated.
     pub simulated: bool,
+    /// How many clusters were asked.
+    pub fanout: usize,
+    /// The SLO of its service, if it has one.
+    pub slo: Option<Slo>,
 }
 
 /// Why a request was not carried out.
@@ -43,6 +55,12 @@ pub enum Refusal {
     /// It is wrong as it stands.
     #[error("{0}")]
     Invalid(String),
+    /// Taking it on would only make every job late.
+    #[error("the fleet is overloaded; try again later, or at a lower rate")]
+    Overloaded,
+    /// The fleet cannot keep a service's contract.
+    #[error("the fleet cannot promise this; {0}")]
+    Declined(CounterOffer),
     /// It could not be done. Trying again may help.
     #[error("{0}")]
     Failed(String),
@@ -62,15 +80,16 @@ impl From<Error> for Refusal {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Task {
     /// The cluster that it goes through. A node that has moved must not answer two.
-    pub cluster: String,
+    pub cluster: Arc<str>,
+    pub service: Lane,
     pub plan: Arc<Plan>,
-    /// By selection.
-    pub units: Vec<Option<String>>,
+    /// The plan's, each with the unit that the Master has settled on.
+    pub selections: Arc<[Selection]>,
     pub budget: Budget,
 }
 
 impl Message for Task {
-    const NAME: &'static str = "job.task/2";
+    const NAME: &'static str = "job.task/3";
     type Reply = Result<Contribution, Setback>;
 }
 
@@ -100,6 +119,8 @@ pub enum Setback {
     UnknownPlan,
     #[error("it failed")]
     Failed,
+    #[error("the service's coverage leaves it out")]
+    NotCovered,
     /// The only setback that fails the whole job.
     #[error("the answer is too large; use larger windows, fewer keys or a shorter range")]
     TooLarge,
@@ -148,6 +169,16 @@ impl Coverage {
         self.0.iter().filter_map(|(area, coverage)| Some((area, coverage.setback?)))
     }
 
+    /// Whether all that was asked has answered. A service's coverage may leave nodes unasked.
+    pub fn is_as_promised(&self) -> bool {
+        self.missing().all(|(_, setback)| setback == Setback::NotCovered)
+    }
+
+    /// The first setback, if no node answered at all.
+    pub(crate) fn total_setback(&self) -> Option<Setback> {
+        self.missing().map(|(_, setback)| setback).next().filter(|_| self.share() == 0.0)
+    }
+
     /// The coverage of one part that answered, or that met with `setback`.
     pub(crate) fn of(areas: impl IntoIterator<Item = Area>, setback: Option<Setback>) -> Self {
         let coverage = AreaCoverage { share: setback.map_or(1.0, |_| 0.0), setback };
@@ -162,7 +193,10 @@ impl Coverage {
         }
         let joined = |parts: Vec<AreaCoverage>| AreaCoverage {
             share: mean(parts.iter()),
-            setback: parts.iter().find_map(|part| part.setback),
+            setback: parts
+                .iter()
+                .filter_map(|part| part.setback)
+                .min_by_key(|s| *s == Setback::NotCovered),
         };
         Self(by_area.into_iter().map(|(area, parts)| (area, joined(parts))).collect())
     }

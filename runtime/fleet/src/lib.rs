@@ -8,6 +8,7 @@
 //!
 //! Actors share one thread with the network, so they hand the disk and users' code to other threads.
 
+mod backlog;
 mod edge_node;
 mod fork;
 mod jadelet;
@@ -15,26 +16,31 @@ mod job;
 mod launch;
 mod learning;
 mod master;
+mod metrics;
 mod offer;
-mod pod;
+mod pods;
 mod poller;
 mod registration;
 mod roster;
+mod service;
 mod status;
+mod subtask;
 
 use jadeflow_actors::{ActorRef, System};
 use jadeflow_flow::Error;
 
+pub use self::metrics::Metrics;
 pub use jadelet::Jadelet;
-pub use job::{Answer, Coverage, Query, Refusal, Setback};
-pub use launch::launch;
+pub use job::{Answer, Coverage, Query, Refusal, Setback, budget};
+pub use launch::Launch;
 pub use learning::ParameterServer;
 pub use master::Master;
 pub use offer::Offer;
 pub use registration::Retire;
+pub use service::{Call, CounterOffer, Deploy, Undeploy};
 pub use status::{
-    ClusterStatus, DescribeModel, ListClusters, ListNodes, ModelStatus, NodeStatus, SensorState,
-    SensorStatus,
+    ClusterStatus, DescribeModel, FanoutStatus, ListClusters, ListNodes, ListServices, ListShares,
+    ModelStatus, NodeStatus, SensorState, SensorStatus, ServiceState, ServiceStatus, ShareStatus,
 };
 
 /// An actor that is found by its host and its name in the topology, with no directory.

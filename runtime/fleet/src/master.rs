@@ -1,25 +1,35 @@
-//! The top tier: takes jobs, forks them to clusters, and joins the answers.
+//! The top tier: takes jobs and services, forks them to clusters, and joins the answers.
 
 use std::sync::Arc;
 
-use jadeflow_actors::{Accepted, Actor, Context, Handler, Peer, Reply, System};
-use jadeflow_flow::{Error, Job, Plan, Registry};
+use jadeflow_actors::{Accepted, Actor, Context, Handler, Inside, Message, Peer, Reply};
+use jadeflow_flow::{Error, Job, Plan, Registry, Selection};
+use jadeflow_schedule::Budget;
 use jadeflow_store::Store;
 use jadeflow_topology::Topology;
+use tokio::time::Instant;
 
 use crate::{
-    Answer, ClusterStatus, Jadelet, ListClusters, Offer, Query, Refusal, Retire, Role,
-    fork::{self, Admission, Ticket},
+    Answer, Call, ClusterStatus, Deploy, Jadelet, ListClusters, ListServices, Metrics, Offer,
+    Query, Refusal, Retire, Role, Setback, Undeploy,
+    backlog::Lane,
+    fork::{self, Admission},
     job::Task,
     off_thread, offer,
     registration::Register,
     roster::{self, Roster, Tier},
+    service::{
+        admission,
+        catalogue::{Catalogue, Service},
+    },
 };
 
 /// Knows each cluster's summary, and nothing of its nodes.
 pub struct Master {
-    clusters: Roster,
-    registry: Arc<Registry>,
+    pub(crate) clusters: Roster,
+    pub(crate) catalogue: Catalogue,
+    pub(crate) registry: Arc<Registry>,
+    pub(crate) metrics: Metrics,
     admission: Admission,
 }
 
@@ -29,51 +39,99 @@ impl Master {
 
     pub(crate) fn open(
         topology: &Topology,
+        declared: Vec<Deploy>,
         store: &Store,
         registry: Arc<Registry>,
+        metrics: Metrics,
     ) -> Result<Self, Error> {
         let seeds = topology.clusters.iter().map(|(name, cluster)| {
             let nodes = topology.nodes.values().filter(|node| node.cluster == *name);
             (name.clone(), cluster.host.clone(), nodes.flat_map(Offer::all_of).collect())
         });
         let clusters = Roster::open(store, &Self::actor_name(Self::NAME), seeds)?;
-        Ok(Self { clusters, registry, admission: Admission::default() })
+        let catalogue = Catalogue::open(store, declared)?;
+        Ok(Self { clusters, catalogue, registry, metrics, admission: Admission::default() })
     }
 
-    /// Checks a job against the roster as it stands, and returns the work of answering it.
-    fn run(
-        &self,
-        mut job: Job,
-        plan: Arc<Plan>,
-        ticket: Ticket,
-        system: &System,
-    ) -> Result<impl Future<Output = Result<Answer, Refusal>> + use<>, Refusal> {
+    /// Checks a job against the roster as it stands. Returns its selections, each with its unit, and
+    /// whether any of its sensors is simulated.
+    fn settle(&self, job: &Job) -> Result<(Arc<[Selection]>, bool), Refusal> {
         let offers: Vec<_> =
             self.clusters.members().values().flat_map(|m| &m.record.offers).collect();
-        let (mut units, mut simulated) = (Vec::new(), false);
-        for (number, selection) in job.selections().iter().enumerate() {
+        let (mut selections, mut simulated) = (job.selections().to_vec(), false);
+        for (number, selection) in selections.iter_mut().enumerate() {
             let selected = offer::select(selection, job.reads_keys(number), &offers);
             let selected = selected.map_err(Refusal::Invalid)?;
-            units.push(selection.unit.clone().or_else(|| selected[0].unit.clone()));
+            selection.unit = selection.unit.take().or_else(|| selected[0].unit.clone());
             simulated |= selected.iter().any(|offer| offer.simulated);
         }
-        let targets = self.clusters.targets::<Jadelet>(job.selections(), system);
-        Ok(async move {
-            let task = |cluster, budget| Task {
-                cluster,
-                plan: plan.clone(),
-                units: units.clone(),
-                budget,
-            };
-            let joined = fork::fork(targets, &ticket, task).await;
-            let joined = joined.map_err(|setback| Refusal::Invalid(setback.to_string()))?;
-            let finish = move || {
-                joined.merge_into(&mut job)?;
-                Ok(Answer { tables: job.finish()?, coverage: joined.coverage, units, simulated })
-            };
-            Ok(off_thread(finish).await?)
-        })
+        Ok((selections.into(), simulated))
     }
+
+    fn keep(service: &Service, context: &mut Context<Self>) {
+        let definition = service.definition.clone();
+        context.spawn_inside(async |master| admission::keep(master, definition).await);
+    }
+}
+
+/// Runs one job. Dropping this cancels it, all the way down.
+pub(crate) async fn run(
+    master: &Inside<Master>,
+    mut plan: Plan,
+    budget: Budget,
+    service: Lane,
+) -> Result<Answer, Refusal> {
+    let (ticket, registry) = master.with(|m, _| (m.admission.admit(budget), m.registry.clone()));
+    let ticket = ticket.map_err(|_| Refusal::Overloaded)?;
+    registry.pin(&mut plan);
+    let plan = Arc::new(plan);
+    let mut job = fork::build(&plan, &registry).await?;
+    let (selections, simulated) = master.with(|master, _| master.settle(&job))?;
+    let clusters =
+        master.with(|m, context| m.clusters.targets::<Jadelet>(&selections, context.system()));
+
+    let (fanout, units) = (clusters.len(), selections.iter().map(|s| s.unit.clone()).collect());
+    let task = |cluster: &str, budget| Task {
+        cluster: cluster.into(),
+        service: service.clone(),
+        plan: plan.clone(),
+        selections: selections.clone(),
+        budget,
+    };
+    let joined = fork::fork(clusters, &ticket, task).await;
+    let joined = joined.map_err(|setback| Refusal::Invalid(setback.to_string()))?;
+    if joined.coverage.total_setback() == Some(Setback::Overloaded) {
+        return Err(Refusal::Overloaded);
+    }
+    let finish = move || {
+        joined.merge_into(&mut job)?;
+        let (tables, coverage) = (job.finish()?, joined.coverage);
+        Ok(Answer { tables, coverage, units, simulated, fanout, slo: None })
+    };
+    Ok(off_thread(finish).await?)
+}
+
+async fn call(master: &Inside<Master>, call: Call) -> Result<Answer, Refusal> {
+    let started = Instant::now();
+    let (name, slo, (plan, budget)) = master.with(|master, _| {
+        let (name, service) = master.catalogue.find(&call.service)?;
+        Ok::<_, Refusal>((name.clone(), service.definition.contract.slo, service.job(call.scope)?))
+    })?;
+    let outcome = run(master, plan, budget, Some(name.clone())).await;
+    master.with(|master, _| {
+        let service = master.catalogue.services.get_mut(&name);
+        service.into_iter().for_each(|service| service.record(&outcome, started.elapsed()));
+    });
+    outcome.map(|answer| Answer { slo: Some(slo), ..answer })
+}
+
+/// A node's certificate is no licence to read other owners' sensors.
+fn from_client<T, M: Message<Reply = Result<T, Refusal>>>(reply: Reply<M>) -> Option<Reply<M>> {
+    if *reply.sender() == Peer::Client {
+        return Some(reply);
+    }
+    reply.send(Err(Refusal::Invalid("only a client may run jobs".to_owned())));
+    None
 }
 
 impl Role for Master {
@@ -91,24 +149,51 @@ impl Tier for Master {
 impl Actor for Master {
     fn messages(accepted: &mut Accepted<Self>) {
         accepted.add::<Query>().add::<Register>().add::<Retire>().add::<ListClusters>();
+        accepted.add::<Deploy>().add::<Undeploy>().add::<Call>().add::<ListServices>();
+    }
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        self.catalogue.services.values().for_each(|service| Self::keep(service, context));
     }
 }
 
 impl Handler<Query> for Master {
-    fn handle(&mut self, mut query: Query, reply: Reply<Query>, context: &mut Context<Self>) {
-        // A node's certificate is no licence to read other owners' sensors.
-        if *reply.sender() != Peer::Client {
-            return reply.send(Err(Refusal::Invalid("only a client may run jobs".to_owned())));
-        }
-        let Ok(ticket) = self.admission.admit(query.budget) else {
-            return reply.send(Err(Refusal::Failed("the Master is overloaded".to_owned())));
-        };
-        self.registry.pin(&mut query.plan);
-        let plan = Arc::new(query.plan);
-        context.then(fork::build(&plan, &self.registry), |master, job, context| {
-            let job = job.map_err(Refusal::from);
-            let work = job.and_then(|job| master.run(job, plan, ticket, context.system()));
-            context.spawn(async { reply.send(async { work?.await }.await) });
+    fn handle(&mut self, query: Query, reply: Reply<Query>, context: &mut Context<Self>) {
+        let Some(reply) = from_client(reply) else { return };
+        context.spawn_inside(async move |master| {
+            reply.send_when(run(master, query.plan, query.budget, None)).await;
+        });
+    }
+}
+
+impl Handler<Call> for Master {
+    fn handle(&mut self, message: Call, reply: Reply<Call>, context: &mut Context<Self>) {
+        let Some(reply) = from_client(reply) else { return };
+        context.spawn_inside(async |master| reply.send_when(call(master, message)).await);
+    }
+}
+
+impl Handler<Deploy> for Master {
+    fn handle(&mut self, definition: Deploy, reply: Reply<Deploy>, context: &mut Context<Self>) {
+        let Some(reply) = from_client(reply) else { return };
+        context.spawn_inside(async |master| {
+            let name = definition.name.clone();
+            let outcome = admission::deploy(master, definition).await;
+            if outcome.is_ok() {
+                master.with(|master, context| {
+                    Self::keep(&master.catalogue.services[&*name], context)
+                });
+            }
+            reply.send(outcome);
+        });
+    }
+}
+
+impl Handler<Undeploy> for Master {
+    fn handle(&mut self, message: Undeploy, reply: Reply<Undeploy>, context: &mut Context<Self>) {
+        let Some(reply) = from_client(reply) else { return };
+        context.spawn_inside(async move |master| {
+            reply.send(admission::undeploy(master, &message.name).await)
         });
     }
 }
@@ -134,6 +219,14 @@ impl Handler<ListClusters> for Master {
                 offers: member.record.offers.iter().cloned().collect(),
             });
             reply.send(statuses.collect());
+        }
+    }
+}
+
+impl Handler<ListServices> for Master {
+    fn handle(&mut self, _: ListServices, reply: Reply<ListServices>, _: &mut Context<Self>) {
+        if *reply.sender() == Peer::Client {
+            reply.send(self.catalogue.services.values().map(Service::status).collect());
         }
     }
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use jadeflow_connectors::SensorSource;
 use jadeflow_flow::{
-    Area, Selection,
-    reading::{Conversion, Kind},
+    Area, Length, Selection,
+    reading::{Conversion, Fidelity, Kind},
     unknown,
 };
 use jadeflow_topology::NodeConfig;
@@ -22,6 +22,10 @@ pub struct Offer {
     pub kind: Kind,
     /// The unit of its values.
     pub unit: Option<String>,
+    /// The time between two readings of a series, if its owner states it.
+    pub interval: Option<Length>,
+    /// How true its values are, likewise.
+    pub fidelity: Option<Fidelity>,
     /// Whether it has series keys that jobs may not see.
     pub private_keys: bool,
     /// Whether its readings are made up.
@@ -31,21 +35,35 @@ pub struct Offer {
 pub(crate) type Offers = BTreeSet<Offer>;
 
 impl Offer {
+    /// The sensors that a node shares.
     pub(crate) fn all_of(node: &NodeConfig) -> Offers {
-        let offers = node.sensors.iter().map(|(name, sensor)| Self {
-            sensor: name.clone(),
-            area: node.area.clone(),
-            kind: sensor.kind,
-            unit: sensor.unit.clone(),
-            private_keys: !sensor.share_keys
-                && sensor.source.as_ref().is_none_or(SensorSource::is_keyed),
-            simulated: sensor.source.as_ref().is_some_and(SensorSource::is_simulated),
-        });
+        let offers =
+            node.sensors.iter().filter(|(_, sensor)| sensor.share).map(|(name, sensor)| Self {
+                sensor: name.clone(),
+                area: node.area.clone(),
+                kind: sensor.kind,
+                unit: sensor.unit.clone(),
+                interval: sensor.interval,
+                fidelity: sensor.fidelity,
+                private_keys: !sensor.share_keys
+                    && sensor.source.as_ref().is_none_or(SensorSource::is_keyed),
+                simulated: sensor.source.as_ref().is_some_and(SensorSource::is_simulated),
+            });
         offers.collect()
     }
 
     pub(crate) fn is_in(&self, selection: &Selection) -> bool {
-        selection.includes(&self.sensor, &self.area)
+        self.is_near(selection)
+            && self.fidelity >= selection.min_fidelity
+            && selection
+                .max_interval
+                .is_none_or(|most| self.interval.is_some_and(|own| own <= most))
+    }
+
+    /// Whether it is the selected sensor in the selected area, however well it is read.
+    fn is_near(&self, selection: &Selection) -> bool {
+        self.sensor == selection.sensor
+            && selection.area.as_ref().is_none_or(|area| area.includes(&self.area))
     }
 
     pub(crate) fn conversion_to(&self, unit: Option<&str>) -> Option<Conversion> {
@@ -69,6 +87,11 @@ pub(crate) fn select<'a>(
     let mut selected: Vec<&Offer> = offers.iter().copied().filter(|o| o.is_in(selection)).collect();
     selected.sort();
     let Some(first) = selected.first() else {
+        if offers.iter().any(|offer| offer.is_near(selection)) {
+            return Err(format!(
+                "no sensor {sensor:?} there states so high a fidelity or so short an interval"
+            ));
+        }
         let having = offers.iter().filter(|offer| offer.sensor == *sensor);
         let areas: BTreeSet<&str> = having.flat_map(|offer| offer.area.lineage()).collect();
         return Err(match area.as_ref().filter(|_| !areas.is_empty()) {

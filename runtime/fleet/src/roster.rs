@@ -61,7 +61,8 @@ pub(crate) struct Record {
 pub(crate) struct Target<A> {
     pub name: String,
     pub areas: Vec<Area>,
-    actor: ActorRef<A>,
+    pub actor: ActorRef<A>,
+    pub is_asked: bool,
     heard: watch::Receiver<Option<Instant>>,
     grace_ends: Instant,
 }
@@ -112,6 +113,7 @@ impl Roster {
                 name: name.clone(),
                 areas,
                 actor: A::at(system, &member.record.host, name),
+                is_asked: true,
                 heard: member.heard.subscribe(),
                 grace_ends: self.started + START_UP_GRACE,
             })

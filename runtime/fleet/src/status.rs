@@ -1,11 +1,15 @@
 //! What each tier tells a client of itself. Only a Jadelet names nodes.
 
+use std::{fmt, time::Duration};
+
 use jadeflow_actors::Message;
 use jadeflow_flow::{Area, Rejects, Timestamp};
 use jadeflow_learn::Scores;
+use jadeflow_schedule::Prediction;
+use jadeflow_topology::Contract;
 use serde::{Deserialize, Serialize};
 
-use crate::Offer;
+use crate::{CounterOffer, Offer};
 
 /// Asks the Master for its roster.
 #[derive(Debug, Serialize, Deserialize)]
@@ -86,6 +90,108 @@ pub enum SensorState {
     Ready,
     /// It cannot be read or stored, for this reason, and will be tried again.
     Failed(String),
+}
+
+/// Asks the Master for its services.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ListServices;
+
+impl Message for ListServices {
+    const NAME: &'static str = "status.services/1";
+    type Reply = Vec<ServiceStatus>;
+}
+
+/// A service, as the Master sees it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ServiceStatus {
+    /// Its name.
+    pub name: String,
+    /// Whether its contract is being kept.
+    pub state: ServiceState,
+    /// What was asked for.
+    pub contract: Contract,
+    /// Its jobs since it was deployed, or since the Master started.
+    pub jobs: u64,
+    /// Those of them that were late, partial or refused.
+    pub misses: u64,
+    /// The p50, p99 and p99.9 of recent jobs.
+    pub attained: [Option<Duration>; 3],
+    /// The latency to expect at the SLO's percentile.
+    pub predicted: Option<Prediction>,
+    /// Each cluster's budget: this percentile of its tasks must end within the SLO's latency.
+    pub task_percentile: f64,
+}
+
+/// Whether a service's contract is being kept.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum ServiceState {
+    /// It could not be placed yet, for this reason. Its jobs run, with no pods set aside.
+    Waiting(String),
+    /// The fleet cannot promise it, and refuses its jobs.
+    Declined(CounterOffer),
+    /// It has its pods.
+    Running,
+    /// It was admitted and goes on, but would not be admitted now, for this reason.
+    AtRisk(String),
+}
+
+impl ServiceState {
+    pub(crate) fn is_admitted(&self) -> bool {
+        matches!(self, Self::Running | Self::AtRisk(_))
+    }
+
+    /// The state in a word or two.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Waiting(_) => "waiting",
+            Self::Declined(_) => "declined",
+            Self::Running => "running",
+            Self::AtRisk(_) => "at risk",
+        }
+    }
+}
+
+impl fmt::Display for ServiceState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Running => f.write_str(self.name()),
+            Self::Declined(offer) => write!(f, "declined by the fleet: {offer}"),
+            Self::Waiting(reason) | Self::AtRisk(reason) => write!(f, "{}: {reason}", self.name()),
+        }
+    }
+}
+
+/// Asks a Jadelet for its share of each service.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ListShares;
+
+impl Message for ListShares {
+    const NAME: &'static str = "status.shares/1";
+    type Reply = Vec<ShareStatus>;
+}
+
+/// A service, as one Jadelet sees it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ShareStatus {
+    /// The service's name.
+    pub service: String,
+    /// Its pods on the cluster's nodes.
+    pub pods: usize,
+    /// Its recent tasks, by the number of nodes asked.
+    pub fanouts: Vec<FanoutStatus>,
+}
+
+/// The response times of a service's tasks that ask so many nodes.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct FanoutStatus {
+    /// The number of nodes.
+    pub nodes: usize,
+    /// How many such tasks have ended.
+    pub tasks: u64,
+    /// Their recent mean.
+    pub mean: Option<Duration>,
+    /// The time to expect at the percentile of the cluster's budget.
+    pub predicted: Option<Prediction>,
 }
 
 /// Asks a ParameterServer how its model is doing.

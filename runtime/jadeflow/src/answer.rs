@@ -40,9 +40,14 @@ impl Answer {
         self.missing.is_empty()
     }
 
-    /// Whether it came whole, and within the SLO's latency.
+    /// Whether it is complete, but for the nodes that a service's coverage leaves out.
+    pub fn is_as_promised(&self) -> bool {
+        self.missing.iter().all(|missing| missing.reason == Setback::NotCovered)
+    }
+
+    /// Whether it came as promised, and within the SLO's latency.
     pub fn is_within_slo(&self) -> bool {
-        self.is_complete() && self.latency <= self.slo.latency()
+        self.is_as_promised() && self.latency <= self.slo.latency()
     }
 
     pub(crate) fn new(
@@ -50,7 +55,7 @@ impl Answer {
         latency: Duration,
         slo: Slo,
     ) -> Result<Self, Error> {
-        let jadeflow_fleet::Answer { tables, coverage, units, simulated } = answer;
+        let jadeflow_fleet::Answer { tables, coverage, units, simulated, .. } = answer;
         let empty = || Error::Failed("the Master sent no table".to_owned());
         let missing =
             coverage.missing().map(|(area, reason)| Missing { area: area.to_string(), reason });

@@ -3,10 +3,12 @@
 use std::{sync::Arc, time::Duration};
 
 use jadeflow_actors::{ActorRef, Handler, Message, Peer};
-use jadeflow_fleet::{Jadelet, Master, Retire, Role};
+use jadeflow_fleet::{Jadelet, Master, Retire, Role, Undeploy};
 use jadeflow_flow::unknown;
 
-use crate::{Error, Graph, Job, Query, Status, Topology, identity::OwnedSystem};
+use crate::{
+    Call, Error, Graph, Job, Query, Service, Status, Topology, identity::OwnedSystem, off_thread,
+};
 
 /// How long a host has to answer anything but a job.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -37,6 +39,24 @@ impl Client {
     /// Begins a job that runs `graph`, whose sources include sensors. Await it to run it.
     pub fn job(&self, graph: &Graph) -> Job {
         Job::new(self.clone(), graph.clone())
+    }
+
+    /// Begins a job of the service called `name`. Await it to run it.
+    pub fn call(&self, name: impl Into<String>) -> Call {
+        Call::new(self.clone(), name.into())
+    }
+
+    /// Has the fleet take on `service`, in place of any of its name. It outlasts restarts.
+    ///
+    /// If any cluster cannot keep its contract, nothing changes, and [`Error::Declined`] holds an offer.
+    pub async fn deploy(&self, service: Service) -> Result<(), Error> {
+        let definition = off_thread(|| service.definition()).await?;
+        self.master.ask(definition).await?.map_err(Error::from_graph_refusal)
+    }
+
+    /// Ends a deployed service, and frees its pods.
+    pub async fn undeploy(&self, name: &str) -> Result<(), Error> {
+        Ok(self.master.ask(Undeploy { name: name.to_owned() }).await??)
     }
 
     /// Asks the Master, each cluster and each model's server how they are. Only the Master must answer.

@@ -1,7 +1,7 @@
 //! Why something that an application asked for did not happen.
 
 use jadeflow_actors::{CertificateError, SendError, StartError};
-use jadeflow_fleet::Refusal;
+use jadeflow_fleet::{CounterOffer, Refusal};
 use jadeflow_topology::Problems;
 
 /// What went wrong, in words for the user.
@@ -23,6 +23,12 @@ pub enum Error {
     /// A host could not be reached.
     #[error(transparent)]
     Unreachable(#[from] SendError),
+    /// The fleet has more work than it can answer in time, and refused the job.
+    #[error("{}", Refusal::Overloaded)]
+    Overloaded,
+    /// The fleet cannot promise a service, but offers this instead.
+    #[error("{}", Refusal::Declined(*.0))]
+    Declined(CounterOffer),
     /// It could not be done. Trying again may help.
     #[error("{0}")]
     Failed(String),
@@ -32,6 +38,16 @@ impl Error {
     /// Whether the fault lies in what was asked, and not in the fleet or the machine.
     pub fn is_bad_input(&self) -> bool {
         matches!(self, Self::File(_) | Self::Invalid(_))
+    }
+
+    /// The graph has passed its checks here, so any mistakes lie in what the fleet's hosts lack.
+    pub(crate) fn from_graph_refusal(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Plan(mistakes) => {
+                Self::Invalid(format!("the fleet lacks this graph's code: {mistakes}"))
+            }
+            other => other.into(),
+        }
     }
 }
 
@@ -57,6 +73,8 @@ impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
         match refusal {
             Refusal::Failed(cause) => Self::Failed(cause),
+            Refusal::Overloaded => Self::Overloaded,
+            Refusal::Declined(offer) => Self::Declined(offer),
             Refusal::Invalid(cause) => Self::Invalid(cause),
             // The plan was written by a `Query`, so its paths would mean nothing to the user.
             Refusal::Plan(mistakes) => {

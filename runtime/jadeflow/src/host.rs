@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use jadeflow_actors::{Peer, System};
+use jadeflow_fleet::{Launch, Metrics};
 use jadeflow_flow::unknown;
+use metrics::Recorder;
 
-use crate::{Error, Registry, Topology, identity::OwnedSystem, issue_certificates};
+use crate::{Error, Registry, Service, Topology, http, identity::OwnedSystem, issue_certificates};
 
 /// One running host of a topology, or all of them.
 ///
@@ -13,6 +15,7 @@ use crate::{Error, Registry, Topology, identity::OwnedSystem, issue_certificates
 pub struct Host {
     /// Parents first.
     systems: Vec<OwnedSystem>,
+    servers: Vec<http::Server>,
 }
 
 /// Settings for a [`Host`] that has not started yet.
@@ -21,18 +24,28 @@ pub struct HostBuilder {
     topology: Topology,
     name: Option<String>,
     registry: Registry,
+    metrics: Metrics,
 }
 
 impl Host {
     /// Prepares to run every host of `topology`, making certificates as needed.
     pub fn builder(topology: Topology) -> HostBuilder {
-        HostBuilder { topology, name: None, registry: crate::registry() }
+        HostBuilder {
+            topology,
+            name: None,
+            registry: crate::registry(),
+            metrics: Metrics::default(),
+        }
     }
 
     /// Stops, and waits until the ports and the stores are free. What was committed is kept.
     pub async fn shutdown(self) {
         for system in self.systems.iter().rev() {
             system.shutdown().await;
+        }
+        for server in self.servers {
+            server.abort();
+            _ = server.await;
         }
     }
 }
@@ -48,11 +61,16 @@ impl HostBuilder {
         Self { registry, ..self }
     }
 
+    /// Reports metrics to `recorder`, as well as at the host's `http` address.
+    pub fn recorder(self, recorder: impl Recorder + Send + Sync + 'static) -> Self {
+        Self { metrics: self.metrics.and(Arc::new(recorder)), ..self }
+    }
+
     /// Returns once the roles run. They register with their parents, and load readings, from then on.
     pub async fn start(self) -> Result<Host, Error> {
         let builder = Arc::new(self);
         let names = builder.clone().off_thread(Self::prepare).await?;
-        let mut host = Host { systems: Vec::new() };
+        let mut host = Host { systems: Vec::new(), servers: Vec::new() };
         match builder.launch(names, &mut host).await {
             Ok(()) => Ok(host),
             Err(error) => {
@@ -81,15 +99,30 @@ impl HostBuilder {
 
     async fn launch(self: Arc<Self>, names: Vec<String>, host: &mut Host) -> Result<(), Error> {
         // Every port is bound before any role starts, so that a taken one is all that is reported.
-        for name in &names {
-            let (peer, bind) = (Peer::host(name.as_str()), self.topology.hosts[name].bind);
-            host.systems.push(OwnedSystem::start(&self.topology, peer, bind).await?);
+        let mut started = Vec::new();
+        for name in names {
+            let (config, mut metrics) = (&self.topology.hosts[&name], self.metrics.clone());
+            let system =
+                OwnedSystem::start(&self.topology, Peer::host(name.as_str()), config.bind).await?;
+            let handle = System::clone(&system);
+            host.systems.push(system);
+            if let Some(address) = config.http {
+                let server;
+                (server, metrics) = http::serve(address, metrics).await?;
+                host.servers.push(server);
+            }
+            started.push((name, handle, metrics));
         }
-        let systems: Vec<System> =
-            host.systems.iter().map(|system| System::clone(system)).collect();
-        let launch = move |builder: &Self| {
-            for (name, system) in names.iter().zip(&systems) {
-                jadeflow_fleet::launch(&builder.topology, name, system, builder.registry.clone())?;
+        let launch = move |Self { topology, registry, .. }: &Self| {
+            for (name, system, metrics) in started {
+                let declared =
+                    topology.services.iter().filter(|_| topology.master.as_ref() == Some(&name));
+                let define = |(name, config): (&String, _)| {
+                    Service::load(name, config, registry)?.definition()
+                };
+                let services = declared.map(define).collect::<Result<Vec<_>, _>>()?;
+                let registry = Arc::new(registry.clone());
+                Launch { topology, system: &system, registry, metrics }.start(&name, &services)?;
             }
             Ok(())
         };

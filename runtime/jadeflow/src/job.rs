@@ -4,26 +4,26 @@ use std::time::{Duration, Instant};
 
 use futures_util::{FutureExt, future::BoxFuture};
 use jadeflow_fleet::Refusal;
-use jadeflow_flow::{self as flow, Mistakes, Plan, Selection, Sink, Step, Table};
+use jadeflow_flow::{self as flow, Mistakes, Plan, Scope, Selection, Sink, Step, Table};
 use jadeflow_run::{configure_sinks, finish_sinks, read_table};
-use jadeflow_schedule::Budget;
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
 use crate::{
-    Answer, Client, Error, Graph, Slo, Timestamp, client::ask_within, graph::Draft, off_thread,
+    Answer, Client, Error, Graph, Slo, client::ask_within, graph::Draft, off_thread,
+    scope::scope_methods,
 };
 
 /// A graph that reads sensors, on its way to a fleet. Await it to get the [`Answer`].
 ///
 /// Steps run on the nodes up to the first aggregate, and the rest at the Master. Other sources are
-/// read here and go along, and sinks are written here.
+/// read here and go along, and sinks are written here. What is chosen here of area, time and fidelity
+/// replaces the settings of every sensor source.
 #[derive(Clone)]
 #[must_use]
 pub struct Job {
     client: Client,
     graph: Graph,
-    /// Settings for every sensor source.
-    selection: Map<String, Value>,
+    scope: Scope,
     terms: Terms,
     allows_partial: bool,
 }
@@ -40,26 +40,13 @@ impl Job {
         Self {
             client,
             graph,
-            selection: Map::new(),
+            scope: Scope::default(),
             terms: Terms::default(),
             allows_partial: false,
         }
     }
 
-    /// Asks only the nodes in `area`, whatever the graph's sources say.
-    pub fn area(self, area: impl Into<String>) -> Self {
-        self.select("area", area.into())
-    }
-
-    /// Takes only readings at `start` or later, likewise.
-    pub fn from(self, start: Timestamp) -> Self {
-        self.select("from", start.to_string())
-    }
-
-    /// Takes only readings before `end`, likewise.
-    pub fn to(self, end: Timestamp) -> Self {
-        self.select("to", end.to_string())
-    }
+    scope_methods!();
 
     /// The latency to aim for, which sets the job's place in queues. The default is p99 = 200 ms.
     pub fn slo(mut self, slo: Slo) -> Self {
@@ -78,21 +65,11 @@ impl Job {
         Self { allows_partial: true, ..self }
     }
 
-    fn select(mut self, key: &str, value: String) -> Self {
-        self.selection.insert(key.to_owned(), value.into());
-        self
-    }
-
     async fn run(self) -> Result<Answer, Error> {
-        let (draft, selection) = (self.graph.draft(), self.selection);
-        let (plan, sinks) = off_thread(move || prepare(&draft, &selection)).await?;
-        let refused = |refusal| match refusal {
-            Refusal::Plan(mistakes) => {
-                Error::Invalid(format!("the fleet lacks this graph's code: {mistakes}"))
-            }
-            other => other.into(),
-        };
-        let (answer, tables) = self.terms.ask(&self.client, plan, refused).await?;
+        let (draft, scope) = (self.graph.draft(), self.scope);
+        let (plan, sinks) = off_thread(move || prepare(&draft, &scope)).await?;
+        let (answer, tables) =
+            self.terms.ask(&self.client, plan, Error::from_graph_refusal).await?;
         if answer.is_complete() || self.allows_partial {
             off_thread(|| Ok(write(sinks, tables)?)).await?;
         }
@@ -110,8 +87,6 @@ impl IntoFuture for Job {
 }
 
 impl Terms {
-    const SHORTEST_DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
-
     /// Returns the answer, and the rows for each of the plan's sinks.
     pub async fn ask(
         self,
@@ -120,8 +95,7 @@ impl Terms {
         refused: impl FnOnce(Refusal) -> Error,
     ) -> Result<(Answer, Vec<Table>), Error> {
         let started = Instant::now();
-        let usual = Self::SHORTEST_DEFAULT_TIMEOUT.max(self.slo.latency().saturating_mul(10));
-        let budget = Budget::new(self.slo, self.timeout.unwrap_or(usual));
+        let budget = jadeflow_fleet::budget(self.slo, self.timeout);
         let query = jadeflow_fleet::Query { plan, budget: budget.split(1, Duration::ZERO) };
         let answer = ask_within(budget.timeout(), &client.master, query).await?.map_err(refused)?;
         Ok((Answer::new(&answer, started.elapsed(), self.slo)?, answer.tables))
@@ -134,19 +108,12 @@ pub(crate) fn answer_from(stream: &str) -> Step {
 }
 
 /// Checks a graph as a job, and gives the plan to send with the sinks open. No path goes along.
-pub(crate) fn prepare(
-    draft: &Draft,
-    selection: &Map<String, Value>,
-) -> Result<(Plan, Vec<Box<dyn Sink>>), Error> {
+pub(crate) fn prepare(draft: &Draft, scope: &Scope) -> Result<(Plan, Vec<Box<dyn Sink>>), Error> {
     let (registry, folder, mut mistakes) = (draft.registry(), draft.folder(), Mistakes::default());
     let (mut plan, mut files) = (draft.plan.clone(), Vec::new());
-    for source in &mut plan.sources {
-        if source.operator == Selection::OPERATOR {
-            let mut settings: Map<_, _> =
-                serde_json::from_str(&source.parameters).unwrap_or_default();
-            settings.extend(selection.clone());
-            source.parameters = Value::from(settings).to_string();
-        } else if let Some((table, file)) = read_table(source, &registry, folder, &mut mistakes) {
+    scope.apply(&mut plan);
+    for source in plan.sources.iter_mut().filter(|source| source.operator != Selection::OPERATOR) {
+        if let Some((table, file)) = read_table(source, &registry, folder, &mut mistakes) {
             plan.tables.insert(source.id.clone(), table);
             files.extend(file);
             *source = Step::new(&source.id, "table", &json!({}));

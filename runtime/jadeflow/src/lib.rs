@@ -43,9 +43,13 @@ mod commands;
 mod error;
 mod graph;
 mod host;
+mod http;
 mod identity;
 mod job;
+mod load;
 mod query;
+mod scope;
+mod service;
 mod status;
 
 use std::time::Duration;
@@ -60,18 +64,24 @@ pub use host::{Host, HostBuilder};
 pub use identity::issue_certificates;
 pub use jadeflow_actors as actors;
 pub use jadeflow_derive::Row;
-pub use jadeflow_fleet::{ModelStatus, NodeStatus, Offer, SensorState, SensorStatus, Setback};
+pub use jadeflow_fleet::{
+    CounterOffer, FanoutStatus, ModelStatus, NodeStatus, Offer, SensorState, SensorStatus,
+    ServiceState, ServiceStatus, Setback, ShareStatus,
+};
 pub use jadeflow_flow as flow;
 pub use jadeflow_flow::{
     Aggregate, Context, Key, Length, Period, Process, Registry, Row, Table, Timestamp, Value, Zone,
 };
 pub use jadeflow_learn::Scores;
 pub use jadeflow_run::{Control, Report};
-pub use jadeflow_schedule::Slo;
-pub use jadeflow_topology::{Problem, Problems, Topology};
+pub use jadeflow_schedule::{Basis, Prediction, Slo};
+pub use jadeflow_topology::{Contract, PodConfig, Problem, Problems, Topology};
 pub use job::Job;
+pub use load::{Load, LoadReport};
+pub use metrics;
 pub use query::Query;
 pub use serde;
+pub use service::{Call, Service};
 pub use status::{ClusterStatus, Status};
 
 /// So many seconds.

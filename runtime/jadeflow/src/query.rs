@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use futures_util::{FutureExt, future::BoxFuture};
-use jadeflow_flow::{Plan, Selection, Step};
+use jadeflow_flow::{Plan, Scope, Selection, Step};
 use serde_json::json;
 
 use crate::{
-    Aggregation, Answer, Client, Error, Period, Slo, Timestamp, Zone, avg, count_of,
+    Aggregation, Answer, Client, Error, Period, Slo, Zone, avg, count_of,
     job::{Terms, answer_from},
-    max, min, sum,
+    max, min,
+    scope::scope_methods,
+    sum,
 };
 
 /// A question for a fleet. Await it to get the [`Answer`].
@@ -19,8 +21,9 @@ use crate::{
 #[must_use]
 pub struct Query {
     client: Client,
-    selection: Selection,
-    area: Option<String>,
+    sensor: String,
+    scope: Scope,
+    area_depth: Option<usize>,
     by_area: bool,
     by_key: bool,
     windows: Option<(Period, Zone)>,
@@ -32,8 +35,9 @@ impl Query {
     pub(crate) fn new(client: Client, sensor: String) -> Self {
         Self {
             client,
-            selection: Selection::of(sensor),
-            area: None,
+            sensor,
+            scope: Scope::default(),
+            area_depth: None,
             by_area: false,
             by_key: false,
             windows: None,
@@ -42,28 +46,7 @@ impl Query {
         }
     }
 
-    /// Asks only the nodes in `area`, and in the areas inside it.
-    pub fn area(self, area: impl Into<String>) -> Self {
-        Self { area: Some(area.into()), ..self }
-    }
-
-    /// Takes only readings at `start` or later.
-    pub fn from(mut self, start: Timestamp) -> Self {
-        self.selection.times.start = start;
-        self
-    }
-
-    /// Takes only readings before `end`.
-    pub fn to(mut self, end: Timestamp) -> Self {
-        self.selection.times.end = end;
-        self
-    }
-
-    /// Takes only readings from `length` ago until now, by this machine's clock.
-    pub fn last(self, length: Duration) -> Self {
-        let now = Timestamp::now();
-        self.from(now - length).to(now)
-    }
+    scope_methods!();
 
     /// Gives a row for each published area.
     pub fn by_area(self) -> Self {
@@ -72,7 +55,7 @@ impl Query {
 
     /// Gives a row for each area, cut to its first `depth` places.
     pub fn by_area_depth(mut self, depth: usize) -> Self {
-        self.selection.area_depth = Some(depth);
+        self.area_depth = Some(depth);
         self.by_area()
     }
 
@@ -102,8 +85,8 @@ impl Query {
     }
 
     fn plan(&self) -> Result<Plan, Error> {
-        let area = self.area.as_deref().map(str::parse).transpose().map_err(Error::Invalid)?;
-        let source = Selection { area, ..self.selection.clone() }.to_step("readings");
+        let source = json!({ "sensor": self.sensor, "area_depth": self.area_depth });
+        let source = Step::new("readings", Selection::OPERATOR, &source);
         let by = [("area", self.by_area), ("key", self.by_key)];
         let by: Vec<_> =
             by.into_iter().filter_map(|(column, wanted)| wanted.then_some(column)).collect();
@@ -116,7 +99,9 @@ impl Query {
         };
         let step = Step::new("answer", operator, &parameters).after(&source.id);
         let sinks = vec![answer_from(&step.id)];
-        Ok(Plan { sources: vec![source], steps: vec![step], sinks, ..Plan::default() })
+        let mut plan = Plan { sources: vec![source], steps: vec![step], sinks, ..Plan::default() };
+        self.scope.apply(&mut plan);
+        Ok(plan)
     }
 
     async fn run(self) -> Result<Answer, Error> {

@@ -2,10 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use futures_util::future::{join, join_all};
-use jadeflow_fleet::{DescribeModel, ListClusters, ListNodes, ParameterServer, Role};
+use futures_util::future::{join, join_all, join3};
+use jadeflow_fleet::{
+    DescribeModel, ListClusters, ListNodes, ListServices, ListShares, ParameterServer, Role,
+};
 
-use crate::{Client, Error, ModelStatus, NodeStatus, Offer, client::ask};
+use crate::{
+    Client, Error, ModelStatus, NodeStatus, Offer, ServiceStatus, ShareStatus, client::ask,
+};
 
 /// A fleet's state.
 #[derive(Debug)]
@@ -13,6 +17,8 @@ use crate::{Client, Error, ModelStatus, NodeStatus, Offer, client::ask};
 pub struct Status {
     /// The clusters on the Master's roster, by name.
     pub clusters: Vec<ClusterStatus>,
+    /// The Master's services.
+    pub services: Vec<ServiceStatus>,
     /// The topology's models, each with its state or why its server did not tell.
     pub models: BTreeMap<String, Result<ModelStatus, Error>>,
 }
@@ -29,6 +35,8 @@ pub struct ClusterStatus {
     pub offers: Vec<Offer>,
     /// Its nodes, or why its Jadelet did not tell.
     pub nodes: Result<Vec<NodeStatus>, Error>,
+    /// Its share of each service, if its Jadelet told.
+    pub services: Vec<ShareStatus>,
 }
 
 impl Status {
@@ -36,16 +44,26 @@ impl Status {
         let clusters =
             ask(&client.master, ListClusters).await?.into_iter().map(|cluster| async move {
                 let jadeflow_fleet::ClusterStatus { name, up, offers } = cluster;
-                let nodes = async { ask(&client.jadelet(&name)?, ListNodes).await }.await;
-                ClusterStatus { name, up, offers, nodes }
+                let nodes = async { ask(&client.jadelet(&name)?, ListNodes).await };
+                let shares = async { ask(&client.jadelet(&name)?, ListShares).await };
+                let (nodes, shares) = join(nodes, shares).await;
+                ClusterStatus { name, up, offers, nodes, services: shares.unwrap_or_default() }
             });
         let models = client.topology.models.iter().map(|(name, model)| {
             let (server, name) =
                 (ParameterServer::at(&client.system, &model.server, name), name.clone());
             async move { (name, ask(&server, DescribeModel).await) }
         });
-        let (clusters, models) = join(join_all(clusters), join_all(models)).await;
-        Ok(Self { clusters, models: models.into_iter().collect() })
+        let services = ask(&client.master, ListServices);
+        let (clusters, services, models) =
+            join3(join_all(clusters), services, join_all(models)).await;
+        Ok(Self { clusters, services: services?, models: models.into_iter().collect() })
+    }
+
+    /// A service's pods in the clusters whose Jadelets told.
+    pub fn pods(&self, service: &str) -> usize {
+        let shares = self.clusters.iter().flat_map(|cluster| &cluster.services);
+        shares.filter(|share| share.service == service).map(|share| share.pods).sum()
     }
 
     /// Every node that a Jadelet told of.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use cut::Cut;
-pub use selection::Selection;
+pub use selection::{Scope, Selection};
 
 use crate::{
     Area, Batch, Dataflow, Deliver, Error, Mistakes, Plan, Registry, Schema, StateLimit, Table,

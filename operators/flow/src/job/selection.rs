@@ -2,12 +2,16 @@
 
 use std::ops::Range;
 
-use serde_json::json;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
-use crate::{Area, Field, Schema, Settings, Step, Timestamp, Type, Zone, reading};
+use crate::{
+    Area, Field, Length, Plan, Schema, Settings, Timestamp, Type, Zone,
+    reading::{self, Fidelity},
+};
 
 /// The readings that a job is about.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Selection {
     /// The sensor's name, which is the same on every node that has it.
     pub sensor: String,
@@ -19,41 +23,53 @@ pub struct Selection {
     pub area_depth: Option<usize>,
     /// The unit to which values are converted. If absent, the Master picks one of the nodes'.
     pub unit: Option<String>,
+    /// Only sensors that state this fidelity or a better one.
+    pub min_fidelity: Option<Fidelity>,
+    /// Only sensors that state that they are read at least this often.
+    pub max_interval: Option<Length>,
+}
+
+/// Settings that replace those of every sensor source in a plan.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "each is the setting of that name")]
+pub struct Scope {
+    pub area: Option<String>,
+    pub from: Option<Timestamp>,
+    pub to: Option<Timestamp>,
+    pub min_fidelity: Option<f64>,
+    pub max_interval: Option<Length>,
+}
+
+impl Scope {
+    /// Writes the settings that are present into `plan`, to be checked when that is built.
+    pub fn apply(&self, plan: &mut Plan) {
+        let changes = [
+            ("area", self.area.clone().map(Value::from)),
+            ("from", self.from.map(|time| time.to_string().into())),
+            ("to", self.to.map(|time| time.to_string().into())),
+            ("min_fidelity", self.min_fidelity.map(Value::from)),
+            ("max_interval", self.max_interval.map(|length| length.to_string().into())),
+        ];
+        let changes = changes.into_iter().filter_map(|(key, value)| Some((key.into(), value?)));
+        for source in plan.sources.iter_mut().filter(|s| s.operator == Selection::OPERATOR) {
+            let mut settings: Map<_, _> =
+                serde_json::from_str(&source.parameters).unwrap_or_default();
+            settings.extend(changes.clone());
+            source.parameters = Value::from(settings).to_string();
+        }
+    }
 }
 
 impl Selection {
     /// The `type` of such a source.
     pub const OPERATOR: &str = "sensor";
 
-    /// Every reading of `sensor`.
-    pub fn of(sensor: impl Into<String>) -> Self {
-        let times = Timestamp::MIN..Timestamp::MAX;
-        Self { sensor: sensor.into(), area: None, times, area_depth: None, unit: None }
-    }
-
-    /// Whether it takes in `sensor` on a node in `area`.
-    pub fn includes(&self, sensor: &str, area: &Area) -> bool {
-        self.sensor == sensor && self.area.as_ref().is_none_or(|wanted| wanted.includes(area))
-    }
-
-    /// The source of a job's plan. Its columns are `key`, `time`, `value` and `area`.
-    pub fn to_step(&self, id: &str) -> Step {
-        let bound = |time, open| (time != open).then(|| Timestamp::to_string(&time));
-        let parameters = json!({
-            "sensor": self.sensor,
-            "area": self.area,
-            "from": bound(self.times.start, Timestamp::MIN),
-            "to": bound(self.times.end, Timestamp::MAX),
-            "area_depth": self.area_depth,
-            "unit": self.unit,
-        });
-        Step::new(id, Self::OPERATOR, &parameters)
-    }
-
     /// Reads a source's settings, which may also rename its columns and give them a clock.
     pub(super) fn read(settings: &mut Settings<'_>) -> Option<(Self, Schema)> {
         let (sensor, unit) = (settings.required("sensor"), settings.optional("unit"));
         let (area, area_depth) = (settings.optional("area"), settings.optional("area_depth"));
+        let (min_fidelity, max_interval) =
+            (settings.optional("min_fidelity"), settings.optional("max_interval"));
         let zone: Zone = settings.optional("tz").unwrap_or_default();
         let mut bound = |key| {
             let text: String = settings.optional(key)?;
@@ -73,6 +89,9 @@ impl Selection {
             settings.check(key, schema.add(Field { name, ..field }));
         }
         settings.check("key", schema.add(Field::new("area", Type::Text)));
-        Some((Self { sensor: sensor?, area, times, area_depth, unit }, schema))
+        Some((
+            Self { sensor: sensor?, area, times, area_depth, unit, min_fidelity, max_interval },
+            schema,
+        ))
     }
 }

@@ -6,7 +6,7 @@ use jadeflow_flow::Selection;
 use jadeflow_topology::{GraphFile, STARTER, mermaid};
 
 use super::output::{self, plural};
-use crate::{Error, Graph, Registry, Topology, issue_certificates, job};
+use crate::{Error, Graph, Registry, Service, Topology, issue_certificates, job};
 
 pub(super) fn init(folder: &Path) -> Result<(), Error> {
     let file = folder.join("topology.toml");
@@ -38,6 +38,9 @@ pub(super) fn check(file: &Path, draws: bool, registry: Registry) -> Result<(), 
     } else {
         let (topology, warnings) = Topology::check(file)?;
         warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+        for (name, config) in &topology.services {
+            Service::load(name, config, &registry)?.definition()?;
+        }
         let Topology { hosts, clusters, nodes, models, .. } = &topology;
         let sensors = nodes.values().map(|node| node.sensors.len()).sum();
         let counts = [hosts.len(), clusters.len(), nodes.len(), sensors, models.len()];

@@ -2,9 +2,12 @@
 
 mod demo;
 mod files;
+mod load;
 mod output;
 mod query;
+mod question;
 mod run;
+mod services;
 mod status;
 mod up;
 
@@ -62,7 +65,7 @@ enum Command {
         #[command(flatten)]
         fleet: Fleet,
     },
-    /// Show the fleet's clusters, nodes, sensors and models
+    /// Show the fleet's clusters, nodes, sensors, services and models
     Status {
         #[command(flatten)]
         fleet: Fleet,
@@ -71,6 +74,22 @@ enum Command {
     },
     /// Run a job: aggregate a sensor over an area, or run a graph on the nodes
     Query(Box<query::Options>),
+    /// Ask the fleet to promise the services in a file, and keep them running
+    Deploy {
+        /// A file of [services.NAME] tables
+        file: PathBuf,
+        #[command(flatten)]
+        fleet: Fleet,
+    },
+    /// End a deployed service, and free its pods
+    Undeploy {
+        /// The service
+        name: String,
+        #[command(flatten)]
+        fleet: Fleet,
+    },
+    /// Send jobs at a rate, without waiting for answers, and print their percentiles
+    Load(Box<load::Options>),
     /// Take a stopped node or cluster off its roster
     Retire {
         /// The node or cluster
@@ -116,6 +135,12 @@ impl CommandLine {
                 status::print(&fleet.with_client(Client::status).await?, output.format)?;
             }
             Command::Query(options) => return query::query(*options, registry).await,
+            Command::Deploy { file, fleet } => services::deploy(&file, &fleet, &registry).await?,
+            Command::Undeploy { name, fleet } => {
+                fleet.with_client(async |client| client.undeploy(&name).await).await?;
+                eprintln!("Ended {name}.");
+            }
+            Command::Load(options) => return load::load(*options, registry).await,
             Command::Retire { name, fleet } => {
                 fleet.with_client(async |client| client.retire(&name).await).await?;
                 eprintln!(

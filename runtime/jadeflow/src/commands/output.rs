@@ -1,6 +1,9 @@
 //! Results on standard output, as a table, CSV or JSON.
 
-use std::io::{self, BufWriter, Write};
+use std::{
+    io::{self, BufWriter, Write},
+    time::Duration,
+};
 
 use clap::{Args, ValueEnum};
 use jadeflow_connectors::{CsvWriter, display};
@@ -36,6 +39,15 @@ pub(super) fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Res
 
 pub(super) fn json(value: &Json) -> Result<(), Error> {
     print(|out| writeln!(out, "{value}"))
+}
+
+/// Prints one object: as it is, or as a table of one row.
+pub(super) fn record(record: Json, format: Format) -> Result<(), Error> {
+    if format == Format::Json { json(&record) } else { table(&tabulate(&[record]), format) }
+}
+
+pub(super) fn milliseconds(time: Duration) -> f64 {
+    time.as_micros() as f64 / 1e3
 }
 
 pub(super) fn table(table: &Table, format: Format) -> Result<(), Error> {

@@ -55,8 +55,7 @@ fn print(report: Report, format: Option<Format>) -> Result<(), Error> {
     let rejected = rejected.count;
     let counts = json!({ "read": read, "written": written, "late": late, "rejected": rejected });
     match format {
-        Some(Format::Json) => output::json(&counts),
-        Some(format) => output::table(&output::tabulate(&[counts]), format),
+        Some(format) => output::record(counts, format),
         None => {
             eprintln!(
                 "Read {} and wrote {written}; {late} late, {rejected} rejected.",

@@ -2,21 +2,28 @@
 
 use serde_json::{Value, json};
 
-use super::output::{self, Format};
-use crate::{ClusterStatus, Error, ModelStatus, NodeStatus, SensorState, SensorStatus, Status};
+use super::output::{self, Format, milliseconds};
+use crate::{
+    ClusterStatus, Error, ModelStatus, NodeStatus, SensorState, SensorStatus, ServiceState,
+    ServiceStatus, ShareStatus, Status,
+};
 
 pub(super) fn print(status: &Status, format: Format) -> Result<(), Error> {
     let models = status.models.iter().map(|(name, model)| model_row(name, model.as_ref().ok()));
     let models: Vec<_> = models.collect();
+    let services =
+        Vec::from_iter(status.services.iter().map(|service| service_row(service, status)));
     if format == Format::Json {
         let clusters: Vec<_> = status.clusters.iter().map(cluster_json).collect();
-        output::json(&json!({ "clusters": clusters, "models": models }))?;
+        output::json(&json!({ "clusters": clusters, "services": services, "models": models }))?;
     } else {
         let sensors: Vec<_> = status.clusters.iter().flat_map(sensor_rows).collect();
         output::table(&output::tabulate(&sensors), format)?;
-        if format == Format::Table && !models.is_empty() {
+        for rows in
+            [services, models].iter().filter(|rows| format == Format::Table && !rows.is_empty())
+        {
             output::print(|out| writeln!(out))?;
-            output::table(&output::tabulate(&models), format)?;
+            output::table(&output::tabulate(rows), format)?;
         }
     }
     warn_of_troubles(status);
@@ -28,6 +35,9 @@ fn warn_of_troubles(status: &Status) {
     let models = status.models.iter().map(|(name, model)| ("model", name, model.as_ref().err()));
     for (kind, name, error) in clusters.chain(models) {
         error.inspect(|error| eprintln!("warning: no word from {kind} {name}: {error}"));
+    }
+    for service in status.services.iter().filter(|service| service.state != ServiceState::Running) {
+        eprintln!("warning: service {} is {}", service.name, service.state);
     }
     for (node, sensor) in
         status.nodes().flat_map(|node| node.sensors.iter().map(move |s| (node, s)))
@@ -91,7 +101,41 @@ fn cluster_json(cluster: &ClusterStatus) -> Value {
     };
     let nodes =
         cluster.nodes.as_ref().ok().map(|nodes| Vec::from_iter(nodes.iter().map(node_json)));
-    json!({ "name": cluster.name, "up": cluster.up, "offers": cluster.offers, "nodes": nodes })
+    let share_json = |share: &ShareStatus| {
+        let fanouts = share.fanouts.iter().map(|fanout| {
+            json!({
+                "nodes": fanout.nodes,
+                "tasks": fanout.tasks,
+                "mean_ms": fanout.mean.map(milliseconds),
+                "predicted_ms": fanout.predicted.map(|predicted| milliseconds(predicted.latency)),
+                "basis": fanout.predicted.map(|predicted| predicted.basis),
+            })
+        });
+        json!({ "service": share.service, "pods": share.pods, "fanouts": Vec::from_iter(fanouts) })
+    };
+    let services = Vec::from_iter(cluster.services.iter().map(share_json));
+    json!({ "name": cluster.name, "up": cluster.up, "offers": cluster.offers, "nodes": nodes, "services": services })
+}
+
+fn service_row(service: &ServiceStatus, status: &Status) -> Value {
+    let ServiceStatus { contract, predicted, .. } = service;
+    let [p50, p99, p999] = service.attained.map(|latency| latency.map(milliseconds));
+    let percentile = (service.task_percentile * 1e4).floor() / 1e4;
+    json!({
+        "service": service.name,
+        "state": service.state.name(),
+        "rate": contract.rate,
+        "slo": contract.slo,
+        "task_budget": format!("p{percentile}={:?}", contract.slo.latency()),
+        "pods": status.pods(&service.name),
+        "jobs": service.jobs,
+        "misses": service.misses,
+        "p50_ms": p50,
+        "p99_ms": p99,
+        "p999_ms": p999,
+        "predicted_ms": predicted.map(|predicted| milliseconds(predicted.latency)),
+        "basis": predicted.map(|predicted| predicted.basis),
+    })
 }
 
 fn model_row(name: &str, model: Option<&ModelStatus>) -> Value {

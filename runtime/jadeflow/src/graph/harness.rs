@@ -4,7 +4,7 @@ use jadeflow_flow::{
     self as flow, Batch, Dataflow, Deliver, Mistakes, RowReader, RowWriter, Schema, Settings,
     StateLimit, Step, codec,
 };
-use serde_json::{Map, json};
+use serde_json::json;
 
 use super::{Draft, Graph, Stream, rows::read_schema};
 use crate::{Error, Row, Timestamp, job};
@@ -55,7 +55,7 @@ impl<Out: Row> Harness<Out> {
         *graph.0.lock() = output.graph.draft();
         graph.0.lock().plan.sinks.clear();
         graph.stream(&output.name).typed::<Out>().for_each(drop);
-        let (plan, _) = job::prepare(&graph.draft(), &Map::new())?;
+        let (plan, _) = job::prepare(&graph.draft(), &Default::default())?;
         Ok(flow::Job::new(&plan, &graph.registry())?)
     }
 

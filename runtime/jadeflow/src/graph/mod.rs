@@ -112,6 +112,10 @@ impl Graph {
         self.prepare()?.run_blocking()
     }
 
+    pub(crate) fn has_sinks(&self) -> bool {
+        !self.0.lock().plan.sinks.is_empty()
+    }
+
     pub(crate) fn draft(&self) -> Draft {
         self.0.lock().clone()
     }

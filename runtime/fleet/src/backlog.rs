@@ -1,0 +1,138 @@
+//! A node's one queue, which its actor fills and its pods empty, and what it measures on the way.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use jadeflow_schedule::{Census, Latencies, Order, Queue, Scaler};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::{Setback, fork::MAX_JOBS, subtask::Subtask};
+
+/// The service that some work is for. Jobs on demand have none, and share a lane.
+pub(crate) type Lane = Option<Arc<str>>;
+
+pub(crate) struct Backlog {
+    started: Instant,
+    /// The most pods that can work on it.
+    pod_limit: usize,
+    state: Mutex<State>,
+}
+
+struct State {
+    queue: Queue<Subtask>,
+    lanes: BTreeMap<Lane, Traffic>,
+}
+
+#[derive(Default)]
+struct Traffic {
+    queued: usize,
+    running: usize,
+    /// When the last subtask came, since the start.
+    last_arrival: Duration,
+    service_times: Latencies,
+    scaler: Scaler,
+}
+
+impl Backlog {
+    /// How long the measurements of a service that has no pods set aside outlast its subtasks.
+    const MEMORY: Duration = Duration::from_secs(30);
+
+    pub fn new(order: Order, pod_limit: usize) -> Self {
+        let state = State { queue: Queue::new(order, MAX_JOBS), lanes: BTreeMap::new() };
+        Self { started: Instant::now(), pod_limit, state: Mutex::new(state) }
+    }
+
+    /// Queues a subtask, or refuses it if it would time out before its turn. Returns how many of its
+    /// lane are queued or running.
+    pub fn push(&self, subtask: Subtask) -> usize {
+        let (now, budget) = (self.started.elapsed(), subtask.ticket.left());
+        let mut state = self.state.lock();
+        let is_hopeless = state.work_before(&subtask) / self.pod_limit as u32 > budget.timeout();
+        let State { queue, lanes } = &mut *state;
+        let traffic = lanes.entry(subtask.task.service.clone()).or_default();
+        traffic.scaler.arrived(&budget);
+        traffic.last_arrival = now;
+        let queued = match is_hopeless {
+            true => Err(subtask),
+            false => queue.push(now, &budget, &traffic.service_times, subtask),
+        };
+        match queued {
+            Ok(()) => traffic.queued += 1,
+            Err(subtask) => subtask.reply.send(Err(Setback::Overloaded)),
+        }
+        traffic.queued + traffic.running
+    }
+
+    /// The most urgent subtask in a lane that the pod `may_run`. Call [`Self::finished`] after it.
+    pub fn pull(&self, may_run: impl Fn(&Lane) -> bool) -> Option<Subtask> {
+        let State { queue, lanes } = &mut *self.state.lock();
+        loop {
+            let subtask = queue.pop(self.started.elapsed(), |next| may_run(&next.task.service))?;
+            let traffic = lanes.get_mut(&subtask.task.service)?;
+            traffic.queued -= 1;
+            if subtask.is_wanted() {
+                traffic.running += 1;
+                return Some(subtask);
+            }
+            subtask.reply.send(Err(Setback::TimedOut));
+        }
+    }
+
+    /// Notes that a pod has spent `time` on a subtask.
+    pub fn finished(&self, lane: &Lane, time: Duration) {
+        if let Some(traffic) = self.state.lock().lanes.get_mut(lane) {
+            traffic.running -= 1;
+            traffic.service_times.record(time);
+            traffic.scaler.served(time);
+        }
+    }
+
+    pub fn queued(&self) -> usize {
+        self.state.lock().queue.len()
+    }
+
+    /// The mean time that a pod has lately spent on a lane's subtasks.
+    pub fn service_time(&self, lane: &Lane) -> Option<Duration> {
+        self.state.lock().lanes.get(lane)?.service_times.mean()
+    }
+
+    /// The pods that each lane wants now. Call it every second.
+    pub fn tick(
+        &self,
+        census: impl Fn(&Lane) -> Census,
+        is_reserved: impl Fn(&Lane) -> bool,
+    ) -> BTreeMap<Lane, usize> {
+        let now = self.started.elapsed();
+        let State { queue, lanes } = &mut *self.state.lock();
+        queue.retain(|subtask| {
+            let is_abandoned = subtask.reply.is_abandoned();
+            if let Some(traffic) = lanes.get_mut(&subtask.task.service) {
+                traffic.queued -= usize::from(is_abandoned);
+            }
+            !is_abandoned
+        });
+        lanes.retain(|lane, traffic| {
+            let is_recent = now.saturating_sub(traffic.last_arrival) < Self::MEMORY;
+            is_recent || traffic.queued + traffic.running > 0 || is_reserved(lane)
+        });
+        let want = |(lane, traffic): (&Lane, &mut Traffic)| match lane {
+            Some(_) => (lane.clone(), traffic.scaler.tick(now, traffic.queued, census(lane))),
+            None => (None, traffic.queued + traffic.running),
+        };
+        lanes.iter_mut().map(want).collect()
+    }
+}
+
+impl State {
+    /// Roughly the time that one pod would need for the queued work that is due before `subtask`.
+    fn work_before(&self, subtask: &Subtask) -> Duration {
+        let mean = |traffic: &Traffic| traffic.service_times.mean().unwrap_or_default();
+        let all = self.lanes.values().map(|traffic| mean(traffic) * traffic.queued as u32).sum();
+        // Going through the queue is worth it only when the answer could matter.
+        if all <= subtask.ticket.left().timeout() {
+            return all;
+        }
+        let earlier = self.queue.iter().filter(|other| other.ticket.due() <= subtask.ticket.due());
+        earlier.filter_map(|other| self.lanes.get(&other.task.service)).map(mean).sum()
+    }
+}

@@ -1,0 +1,67 @@
+//! What roles report as metrics. Each reports only what its tier may know.
+
+use std::{sync::Arc, time::Duration};
+
+use metrics::{Recorder, counter, describe_counter, describe_gauge, gauge, with_local_recorder};
+
+use crate::ServiceStatus;
+
+/// The recorders of one host. None of them is installed globally.
+#[derive(Clone, Default)]
+pub struct Metrics(Vec<Arc<dyn Recorder + Send + Sync>>);
+
+impl Metrics {
+    /// Also reports to `recorder`.
+    #[must_use]
+    pub fn and(mut self, recorder: Arc<dyn Recorder + Send + Sync>) -> Self {
+        with_local_recorder(&*recorder, || {
+            describe_counter!("jadeflow_service_jobs_total", "Jobs that a service was asked for");
+            describe_counter!(
+                "jadeflow_service_misses_total",
+                "Jobs that were late, partial or refused"
+            );
+            describe_gauge!("jadeflow_service_latency_seconds", "Recent latency, by percentile");
+            describe_gauge!("jadeflow_service_objective_seconds", "The latency of the SLO");
+            describe_gauge!(
+                "jadeflow_service_predicted_seconds",
+                "The latency expected at the SLO's percentile"
+            );
+            describe_gauge!(
+                "jadeflow_service_task_budget_ratio",
+                "The share of each cluster's tasks that must be in time"
+            );
+            describe_gauge!("jadeflow_service_pods", "A service's pods in a cluster");
+        });
+        self.0.push(recorder);
+        self
+    }
+
+    pub(crate) fn of_service(&self, status: &ServiceStatus) {
+        let service = [("service", status.name.clone())];
+        let set = |name: &'static str, time: Option<Duration>| {
+            time.inspect(|time| gauge!(name, &service).set(*time));
+        };
+        self.report(|| {
+            counter!("jadeflow_service_jobs_total", &service).absolute(status.jobs);
+            counter!("jadeflow_service_misses_total", &service).absolute(status.misses);
+            set("jadeflow_service_objective_seconds", Some(status.contract.slo.latency()));
+            set("jadeflow_service_predicted_seconds", status.predicted.map(|p| p.latency));
+            gauge!("jadeflow_service_task_budget_ratio", &service)
+                .set(status.task_percentile / 100.0);
+            for (percentile, latency) in ["50", "99", "99.9"].into_iter().zip(status.attained) {
+                let labels = [service[0].clone(), ("percentile", percentile.to_owned())];
+                latency
+                    .inspect(|time| gauge!("jadeflow_service_latency_seconds", &labels).set(*time));
+            }
+        });
+    }
+
+    pub(crate) fn of_pods(&self, service: &str, cluster: &str, pods: usize) {
+        let labels = [("service", service.to_owned()), ("cluster", cluster.to_owned())];
+        self.report(|| gauge!("jadeflow_service_pods", &labels).set(pods as f64));
+    }
+
+    fn report(&self, emit: impl Fn()) {
+        self.0.iter().for_each(|recorder| with_local_recorder(&**recorder, &emit));
+    }
+}
