@@ -96,6 +96,8 @@ pub struct Budget {
     latency: Duration,
     /// The probability with which this part must end within `latency`.
     probability: f64,
+    /// How many such parts the whole job has, if every tier forks alike.
+    fanout: usize,
     /// How far ahead of its deadline to queue this part, as a share of `objective`.
     boost: f64,
     timeout: Duration,
@@ -104,11 +106,13 @@ pub struct Budget {
 impl Budget {
     /// The longest that a job may take.
     pub const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
+    pub(crate) const MIN_BOOST: f64 = -0.5;
+    pub(crate) const MAX_BOOST: f64 = 1.0;
 
     /// The budget of a whole job.
     pub fn new(slo: Slo, timeout: Duration) -> Self {
         let (latency, probability) = (slo.latency, slo.probability());
-        Self { objective: latency, latency, probability, boost: 0.0, timeout }
+        Self { objective: latency, latency, probability, fanout: 1, boost: 0.0, timeout }
     }
 
     /// The whole latency of the job's SLO.
@@ -141,6 +145,7 @@ impl Budget {
         Self {
             latency: self.latency().saturating_sub(elapsed),
             probability: self.probability().powf((fanout.max(1) as f64).recip()),
+            fanout: self.fanout.saturating_mul(fanout.max(1)),
             timeout: self.timeout().saturating_sub(elapsed) / 10 * 9,
             ..*self
         }
@@ -159,8 +164,12 @@ impl Budget {
         1.0 - self.probability()
     }
 
+    pub(crate) fn fanout(&self) -> f64 {
+        self.fanout.max(1) as f64
+    }
+
     pub(crate) fn boost(&self) -> f64 {
-        within(self.boost, 0.0, 1.0)
+        within(self.boost, Self::MIN_BOOST, Self::MAX_BOOST)
     }
 
     pub(crate) fn with_boost(self, boost: f64) -> Self {

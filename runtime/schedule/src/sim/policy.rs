@@ -22,7 +22,12 @@ pub enum Policy {
 
 /// A node's waiting subtasks, each known by its job's number.
 pub(super) enum Line {
-    Live { queue: Queue<usize>, service: Latencies },
+    /// Only the deadline order reads service times, so only it pays for keeping them.
+    Live {
+        queue: Queue<usize>,
+        service: Latencies,
+        order: Order,
+    },
     Baseline(BinaryHeap<Reverse<(u64, usize)>>),
 }
 
@@ -61,6 +66,7 @@ impl Line {
         let live = |order| Self::Live {
             queue: Queue::new(order, usize::MAX),
             service: Latencies::default(),
+            order,
         };
         match policy {
             Policy::Fifo => live(Order::Fifo),
@@ -73,7 +79,7 @@ impl Line {
         /// Keeps ranks positive, so that they sort as their bits do.
         const ORIGIN: f64 = 1e6;
         match self {
-            Self::Live { queue, service } => _ = queue.push(now, budget, service, job),
+            Self::Live { queue, service, .. } => _ = queue.push(now, budget, service, job),
             Self::Baseline(heap) => {
                 heap.push(Reverse(((ORIGIN + now.as_secs_f64() + handicap).to_bits(), job)));
             }
@@ -88,7 +94,7 @@ impl Line {
     }
 
     pub fn served(&mut self, time: Duration) {
-        if let Self::Live { service, .. } = self {
+        if let Self::Live { service, order: Order::Deadline, .. } = self {
             service.record(time);
         }
     }
