@@ -37,6 +37,10 @@ const RATE_MEMORY: f64 = 3.5;
 const SERVICE_HALF_LIFE: Duration = Duration::from_secs(30);
 /// Extra pods should clear a backlog in this many seconds.
 const DRAIN_TIME: f64 = 5.0;
+/// A queue that clears within this share of the time allowed is no backlog.
+const HARMLESS_WAIT: f64 = 0.25;
+/// Spare pods, over the square root of the load, for errors in the rate under the loosest SLO.
+const HEADROOM: f64 = 0.25;
 /// Pods stop only when no tick has wanted them for this long.
 const HOLD: Duration = Duration::from_secs(5);
 
@@ -64,7 +68,7 @@ impl Scaler {
     pub fn tick(&mut self, now: Duration, queued: usize, pods: Census) -> usize {
         self.measure(now);
         let present = pods.running.saturating_add(pods.starting).max(1);
-        let wish = self.wish(queued).unwrap_or(present);
+        let wish = self.wish(queued, present).unwrap_or(present);
         self.wishes.retain(|(at, wished)| now.saturating_sub(*at) < HOLD && *wished > wish);
         self.wishes.push_back((now, wish));
         let held = self.wishes.front().map_or(wish, |(_, most)| *most);
@@ -78,6 +82,7 @@ impl Scaler {
             let weight = since.map_or(1.0, |_| -(-seconds / RATE_MEMORY).exp_m1());
             self.rate += weight * (std::mem::take(&mut self.arrivals) as f64 / seconds - self.rate);
         }
+        // An idle service keeps a few samples for when work returns.
         if now.saturating_sub(self.last_fade) >= SERVICE_HALF_LIFE
             && self.service.remembered() > 8.0
         {
@@ -86,12 +91,17 @@ impl Scaler {
         }
     }
 
-    /// The fewest pods with which waiting makes no more subtasks late than may be.
-    fn wish(&self, queued: usize) -> Option<usize> {
+    /// The fewest pods with which no more subtasks are late than may be.
+    ///
+    /// Waits are those of M/M/c, and service times are the measured ones.
+    fn wish(&self, queued: usize, present: usize) -> Option<usize> {
         let service_time = self.service.mean()?.as_secs_f64();
-        let load = service_time * (self.rate + queued as f64 / DRAIN_TIME);
         let Some(budget) = self.hardest else { return Some(1) };
         let time = time_allowed(&budget);
+        let backlog = service_time * queued as f64 - HARMLESS_WAIT * time * present as f64;
+        let load = service_time * self.rate + backlog.max(0.0) / DRAIN_TIME;
+        // What service alone makes late leaves less for waiting, but never so little that pods
+        // are added for nothing.
         let hopeless = self.service.average(|service| f64::from(service >= time));
         let allowance = (budget.allowance() - hopeless).max(budget.allowance() / 4.0);
         let is_enough = |station: &Station| {
@@ -99,7 +109,7 @@ impl Scaler {
                 slack if slack > 0.0 => (-station.spare * slack / service_time).exp(),
                 _ => 0.0,
             });
-            station.spare >= 0.25 * load.sqrt() && station.waits * waits_too_long <= allowance
+            station.spare >= HEADROOM * load.sqrt() && station.waits * waits_too_long <= allowance
         };
         Some(Station::all(load, MAX_PODS).find(is_enough).map_or(MAX_PODS, |station| station.pods))
     }
