@@ -29,14 +29,14 @@ const MEMORY: u32 = 1 << 16;
 impl Latencies {
     /// Adds a sample.
     pub fn record(&mut self, time: Duration) {
-        if self.weight >= MEMORY * FRESH {
-            self.fade();
-        }
-        self.record_without_fading(time);
+        self.record_among(MEMORY, time);
     }
 
-    /// Adds a sample, for a tally that must keep them all. There is room for 67 million.
-    pub(crate) fn record_without_fading(&mut self, time: Duration) {
+    /// Adds a sample, first halving the others' weight if `memory` of them are remembered.
+    pub(crate) fn record_among(&mut self, memory: u32, time: Duration) {
+        if self.weight >= memory.saturating_mul(FRESH) {
+            self.fade();
+        }
         let bucket = Bucket::of(time);
         match self.buckets.binary_search_by_key(&bucket, |(bucket, _)| *bucket) {
             Ok(index) => self.buckets[index].1 = self.buckets[index].1.saturating_add(FRESH),
@@ -83,6 +83,11 @@ impl Latencies {
     /// The moments, in seconds.
     pub(crate) fn moments(&self) -> Moments {
         Moments { mean: self.mean, variance: self.average(|time| (time - self.mean).powi(2)) }
+    }
+
+    /// Forgets all but the `latest` samples, which it has recorded too.
+    pub(crate) fn keep_only(&mut self, latest: Self) {
+        *self = Self { count: self.count, ..latest };
     }
 
     /// Halves the weight of every sample so far.

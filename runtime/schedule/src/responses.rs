@@ -9,7 +9,7 @@ use crate::{Latencies, forktail, maths::duration};
 /// Recent response times for each fan-out (JADE, section III-C).
 #[derive(Debug, Clone, Default)]
 pub struct Responses {
-    by_fanout: BTreeMap<usize, Latencies>,
+    by_fanout: BTreeMap<usize, History>,
 }
 
 /// A predicted quantile of response time.
@@ -49,12 +49,12 @@ impl Responses {
 
     /// Each fan-out with its response times, narrowest first.
     pub fn iter(&self) -> impl Iterator<Item = (usize, &Latencies)> {
-        self.by_fanout.iter().map(|(fanout, times)| (*fanout, times))
+        self.by_fanout.iter().map(|(fanout, history)| (*fanout, &history.times))
     }
 
     /// The time within which a response of this fan-out comes with `probability`, if any was seen.
     pub fn predict(&self, fanout: usize, probability: f64) -> Option<Prediction> {
-        let times =
+        let History { times, .. } =
             self.by_fanout.get(&fanout).filter(|_| 0.0 < probability && probability < 1.0)?;
         let measured = times.quantile(probability)?;
         if times.remembered() * (1.0 - probability) >= TAIL_SAMPLES {
@@ -63,6 +63,32 @@ impl Responses {
         // The model has no shape for samples that hardly vary.
         let latency = forktail::predict(times.moments(), 1, probability).map_or(measured, duration);
         Some(Prediction { latency, basis: Basis::Model })
+    }
+}
+
+/// A long memory, which a heavy tail needs, that starts afresh when response times shift.
+#[derive(Debug, Clone, Default)]
+struct History {
+    times: Latencies,
+    latest: Latencies,
+}
+
+impl History {
+    const MEMORY: u32 = 1 << 21;
+    /// A shift is looked for after each batch of this many responses. In a smaller batch, the wake
+    /// of one very long subtask would pass for a shift.
+    const BATCH: u64 = 16_384;
+
+    fn record(&mut self, time: Duration) {
+        self.times.record_among(Self::MEMORY, time);
+        self.latest.record(time);
+        if self.latest.count() == Self::BATCH {
+            let latest = std::mem::take(&mut self.latest);
+            let usual = self.times.quantile(0.2)..=self.times.quantile(0.8);
+            if !usual.contains(&latest.quantile(0.5)) {
+                self.times.keep_only(latest);
+            }
+        }
     }
 }
 

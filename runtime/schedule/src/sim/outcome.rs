@@ -23,7 +23,7 @@ pub struct Tally {
     pub slo: Slo,
     /// Their fan-out.
     pub fanout: usize,
-    /// Their latencies. None has faded.
+    /// Their latencies. None fades until there are 67 million.
     pub latencies: Latencies,
     /// How many took longer than the SLO's latency, counted exactly.
     pub misses: u64,
@@ -70,7 +70,7 @@ impl Tally {
     }
 
     pub(super) fn record(&mut self, latency: Duration) {
-        self.latencies.record_without_fading(latency);
+        self.latencies.record_among(u32::MAX, latency);
         self.misses += u64::from(latency > self.slo.latency());
     }
 }

@@ -31,7 +31,7 @@ pub struct Forecast {
 }
 
 /// Predictions are made after this many jobs.
-const MOMENTS: [usize; 4] = [500, 5000, 50_000, 200_000];
+const MOMENTS: [usize; 4] = [1000, 10_000, 100_000, 1_000_000];
 
 impl Trial {
     /// Runs it, predicting at several points from a few hundred jobs on.

@@ -39,8 +39,6 @@ pub enum Traffic {
     Steady,
     /// It swings by 60% each hour, and doubles for 90 s every 15 minutes, with ramps of 30 s.
     Bursty,
-    /// It is three times as high in the middle third of each 15 minutes.
-    Tripling,
 }
 
 impl Scenario {
@@ -151,14 +149,13 @@ impl Scenario {
 impl Traffic {
     /// The load at `time`, as a multiple of the scenario's.
     pub(super) fn at(self, time: f64) -> f64 {
-        let phase = time % 900.0;
         match self {
             Self::Steady => 1.0,
             Self::Bursty => {
+                let phase = time % 900.0;
                 let burst = ((phase - 400.0).min(550.0 - phase) / 30.0).clamp(0.0, 1.0);
                 (1.0 - 0.6 * (TAU * time / 3600.0).cos()) * (1.0 + burst)
             }
-            Self::Tripling => 1.0 + 2.0 * f64::from((300.0..600.0).contains(&phase)),
         }
     }
 

@@ -1,8 +1,9 @@
 //! Random service times.
 
-use std::f64::consts::{SQRT_2, TAU};
+use std::f64::consts::SQRT_2;
 
 use rand::RngExt;
+use rand_distr::{Exp1, StandardNormal};
 use rand_pcg::Pcg64Mcg;
 
 use super::{Error, check};
@@ -26,8 +27,7 @@ impl ServiceTime {
 
     pub(super) fn sample(&self, random: &mut Pcg64Mcg) -> f64 {
         let Some(sigma) = self.sigma else { return self.mean * exponential(random) };
-        // Box and Muller's transform.
-        let normal = (2.0 * exponential(random)).sqrt() * (TAU * random.random::<f64>()).cos();
+        let normal: f64 = random.sample(StandardNormal);
         self.mean * (sigma * (normal - sigma / 2.0)).exp()
     }
 
@@ -49,5 +49,5 @@ impl ServiceTime {
 
 /// An exponential time of mean 1.
 pub(super) fn exponential(random: &mut Pcg64Mcg) -> f64 {
-    -(1.0 - random.random::<f64>()).ln()
+    random.sample(Exp1)
 }
