@@ -35,7 +35,7 @@ pub(crate) struct Call {
 impl Expression {
     /// Compiles `text` for rows of `schema`, and checks that it gives `wanted`.
     pub fn compile(text: &str, schema: &Schema, wanted: Type) -> Result<Self, String> {
-        Compiler { schema, shifts: None }.expect(&syntax::parse(text)?, wanted).map(Self)
+        Compiler { schema, shifts: None }.expect(&*syntax::parse(text)?, wanted).map(Self)
     }
 
     /// Compiles `text`, which may use `lag` and `lead`.
@@ -48,7 +48,7 @@ impl Expression {
         wanted: Type,
         shifts: &mut Vec<Shift>,
     ) -> Result<Self, String> {
-        Compiler { schema, shifts: Some(shifts) }.expect(&syntax::parse(text)?, wanted).map(Self)
+        Compiler { schema, shifts: Some(shifts) }.expect(&*syntax::parse(text)?, wanted).map(Self)
     }
 
     /// The type of its result.
@@ -80,7 +80,7 @@ impl Expression {
         schema: &Schema,
         shifts: Option<&mut Vec<Shift>>,
     ) -> Result<Self, String> {
-        Compiler { schema, shifts }.compile(&syntax::parse(text)?, 0).map(Self)
+        Compiler { schema, shifts }.compile(&*syntax::parse(text)?, 0).map(Self)
     }
 
     /// Takes apart a call such as `sum(kwh)` or `quantile(kwh, 0.9)`.

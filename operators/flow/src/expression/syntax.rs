@@ -1,5 +1,8 @@
 //! Parses expressions within limits that keep every walk over them shallow.
 
+use std::{cell::RefCell, rc::Rc};
+
+use foldhash::HashMap;
 use sqlparser::{
     ast::{Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments},
     dialect::AnsiDialect,
@@ -12,7 +15,25 @@ const MAX_BYTES: usize = 256 * 1024;
 const MAX_WORDS: usize = 512;
 const MAX_NESTING: usize = 32;
 
-pub(super) fn parse(text: &str) -> Result<Expr, String> {
+/// A node builds the same few plans over and over, and parsing would be a third of a small subtask.
+pub(super) fn parse(text: &str) -> Result<Rc<Expr>, String> {
+    const MOST_KEPT: usize = 64;
+    const LONGEST_KEPT: usize = 256;
+    thread_local!(static PARSED: RefCell<HashMap<String, Rc<Expr>>> = RefCell::default());
+    PARSED.with_borrow_mut(|parsed| {
+        if let Some(known) = parsed.get(text) {
+            return Ok(known.clone());
+        }
+        let expression = Rc::new(parse_anew(text)?);
+        if parsed.len() == MOST_KEPT {
+            parsed.clear();
+        }
+        parsed.extend((text.len() <= LONGEST_KEPT).then(|| (text.to_owned(), expression.clone())));
+        Ok(expression)
+    })
+}
+
+fn parse_anew(text: &str) -> Result<Expr, String> {
     if text.len() > MAX_BYTES {
         return Err(format!("an expression is at most {MAX_BYTES} bytes long"));
     }
