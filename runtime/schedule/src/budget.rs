@@ -198,6 +198,22 @@ mod tests {
     }
 
     #[test]
+    fn an_slo_travels_as_its_text() {
+        for latency in [Duration::from_nanos(1), Duration::from_nanos(50_001), MS * 86_400_001] {
+            let slo = Slo::new(99.95, latency).unwrap();
+            assert_eq!(serde_json::to_value(slo).unwrap(), slo.to_string());
+            assert_eq!(serde_json::from_value::<Slo>(slo.to_string().into()).unwrap(), slo);
+        }
+    }
+
+    #[test]
+    fn numbers_that_are_not_numbers_are_read_as_ones_in_range() {
+        let job = Budget::new(Slo::default(), MS);
+        let budget = Budget { probability: f64::NAN, boost: f64::NAN, ..job };
+        assert!(budget.probability() > 0.0 && budget.boost().is_finite());
+    }
+
+    #[test]
     fn two_tiers_of_parts_together_keep_the_jobs_probability() {
         let job = Budget::new(Slo::p99(200 * MS), 1000 * MS);
         let subtask = job.split(3, 10 * MS).split(20, 5 * MS);

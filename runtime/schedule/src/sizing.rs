@@ -2,6 +2,8 @@
 //!
 //! This is JADE's section III-B, with M/M/c in place of M/M/1. Times are in seconds.
 
+use std::iter::repeat_n;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -76,10 +78,10 @@ const MAX_EASING: f64 = 1e12;
 /// Ties go to the lowest index.
 pub fn allocate(demand: &Demand, capacities: &[Capacity]) -> Option<Vec<Allocation>> {
     let mut choices: Vec<_> = demand.choices(capacities).collect();
-    choices.sort_by(|a, b| a.cost.total_cmp(&b.cost));
+    choices.sort_by(|(_, a), (_, b)| a.cost.total_cmp(&b.cost));
     let chosen = choices.get_mut(..demand.nodes).filter(|_| demand.is_valid())?;
-    chosen.sort_by_key(|choice| choice.node);
-    let allocations = chosen.iter().map(|&Choice { node, option, station, .. }| {
+    chosen.sort_by_key(|(node, _)| *node);
+    let allocations = chosen.iter().map(|&(node, Choice { option, station, .. })| {
         let unit = capacities[node].options[option].service_time;
         let latency = unit * station.quantile(demand.allowance(), demand.latency_in(unit));
         Allocation { node, option, pods: station.pods, latency }
@@ -113,8 +115,8 @@ pub fn counter_offer(demand: &Demand, capacities: &[Capacity]) -> CounterOffer {
 }
 
 /// A way for one node to meet a demand.
+#[derive(Clone, Copy)]
 struct Choice {
-    node: usize,
     option: usize,
     station: Station,
     cost: f64,
@@ -137,14 +139,19 @@ impl Demand {
     }
 
     /// The cheapest choice of each node that has one.
-    fn choices(&self, capacities: &[Capacity]) -> impl Iterator<Item = Choice> {
-        capacities.iter().enumerate().filter_map(|(node, capacity)| {
-            let choices = capacity.options.iter().enumerate().filter_map(|(option, pod)| {
-                let station = self.fewest_pods(pod.service_time, capacity)?;
-                Some(Choice { node, option, station, cost: station.pods as f64 * pod.cost })
-            });
-            choices.min_by(|a, b| a.cost.total_cmp(&b.cost))
-        })
+    fn choices(&self, capacities: &[Capacity]) -> impl Iterator<Item = (usize, Choice)> {
+        // Neighbours are often alike, and then share one search.
+        let runs = capacities.chunk_by(PartialEq::eq);
+        let choices = runs.flat_map(|alike| repeat_n(self.cheapest(&alike[0]), alike.len()));
+        choices.enumerate().filter_map(|(node, choice)| Some((node, choice?)))
+    }
+
+    fn cheapest(&self, capacity: &Capacity) -> Option<Choice> {
+        let choices = capacity.options.iter().enumerate().filter_map(|(option, pod)| {
+            let station = self.fewest_pods(pod.service_time, capacity)?;
+            Some(Choice { option, station, cost: station.pods as f64 * pod.cost })
+        });
+        choices.min_by(|a, b| a.cost.total_cmp(&b.cost))
     }
 
     fn fewest_pods(&self, service_time: f64, capacity: &Capacity) -> Option<Station> {

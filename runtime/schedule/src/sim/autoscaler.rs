@@ -1,6 +1,6 @@
 //! The live scaler, and the ones that it is compared with.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{collections::VecDeque, str::FromStr, time::Duration};
 
 use super::{Error, check};
 use crate::{Census, Scaler};
@@ -10,6 +10,8 @@ use crate::{Census, Scaler};
 pub enum Scaling {
     /// They do not.
     Fixed,
+    /// They do not, but have this many in place of those that the load is measured against.
+    Static(usize),
     /// By utilisation, as Kubernetes does.
     Hpa(Hpa),
     /// By the live [`Scaler`].
@@ -36,17 +38,40 @@ pub(super) enum Autoscaler {
 
 impl Scaling {
     pub(super) fn check(&self) -> Result<(), Error> {
-        let Self::Hpa(hpa) = self else { return Ok(()) };
+        let hpa = match self {
+            Self::Fixed | Self::Demand => return Ok(()),
+            Self::Static(pods) => return check("the static pods", *pods as f64, 1.0, 1000.0),
+            Self::Hpa(hpa) => hpa,
+        };
         check("the target", hpa.target, 0.01, 1.0)?;
         check("the period", hpa.period as f64, 1.0, 3600.0)?;
         check("the stabilisation", hpa.stabilisation as f64, 0.0, 3600.0)
     }
 }
 
+impl FromStr for Scaling {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parse = || match text.split(':').collect::<Vec<_>>()[..] {
+            ["fixed"] => Some(Self::Fixed),
+            ["demand"] => Some(Self::Demand),
+            ["static", pods] => pods.parse().ok().map(Self::Static),
+            ["hpa", target, period, stabilisation] => Some(Self::Hpa(Hpa {
+                target: target.parse().ok()?,
+                period: period.parse().ok()?,
+                stabilisation: stabilisation.parse().ok()?,
+            })),
+            _ => None,
+        };
+        parse().ok_or_else(|| "use fixed, demand, static:PODS or hpa:TARGET:PERIOD:HOLD".into())
+    }
+}
+
 impl Autoscaler {
     pub fn new(scaling: Scaling) -> Self {
         match scaling {
-            Scaling::Fixed => Self::Fixed,
+            Scaling::Fixed | Scaling::Static(_) => Self::Fixed,
             Scaling::Hpa(settings) => {
                 Self::Hpa { settings, utilisation: 0.0, wishes: VecDeque::new() }
             }

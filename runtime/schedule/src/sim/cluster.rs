@@ -8,7 +8,7 @@ use rand::{
 };
 use rand_pcg::Pcg64Mcg;
 
-use super::{Outcome, Policy, Scaling, Scenario, Tally, node::Node, service::exponential};
+use super::{Outcome, Policy, Scenario, Tally, node::Node, service::exponential};
 use crate::{Budget, Urgency};
 
 /// Runs a scenario that has been checked, and adds its jobs to `outcome`.
@@ -95,7 +95,7 @@ impl<'a> Cluster<'a> {
             running: BinaryHeap::new(),
             service_times: Pcg64Mcg::seed_from_u64(seed),
             now: 0,
-            next_tick: if scenario.scaling == Scaling::Fixed { u64::MAX } else { SECOND },
+            next_tick: if scenario.is_scaled() { SECOND } else { u64::MAX },
         }
     }
 

@@ -22,13 +22,13 @@ pub use service::ServiceTime;
 
 /// Why a simulation was not run.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages explain the fields")]
 pub enum Error {
     /// Work would arrive at least as fast as it is served.
-    #[error("a load of {0} is unstable: it must be below 1")]
-    Unstable(f64),
+    #[error("a load of {load} is unstable: it must be below {capacity:.3}")]
+    Unstable { load: f64, capacity: f64 },
     /// A setting makes no sense, or would take too long.
     #[error("{name} must be from {low} to {high}, not {value}")]
-    #[allow(missing_docs)]
     OutOfRange { name: &'static str, low: f64, high: f64, value: f64 },
 }
 
@@ -37,6 +37,10 @@ fn check(name: &'static str, value: f64, low: f64, high: f64) -> Result<(), Erro
     (low..=high).contains(&value).then_some(()).ok_or(error)
 }
 
-fn check_load(load: f64) -> Result<(), Error> {
-    if load >= 1.0 { Err(Error::Unstable(load)) } else { check("the load", load, 0.001, 1.0) }
+/// `capacity` is the load that would keep every pod busy.
+fn check_load(load: f64, capacity: f64) -> Result<(), Error> {
+    if load >= capacity {
+        return Err(Error::Unstable { load, capacity });
+    }
+    check("the load", load, 0.001, capacity)
 }

@@ -7,7 +7,8 @@ use crate::{Budget, Census};
 
 /// How long a new pod takes to start.
 const START_UP: Duration = Duration::from_secs(5);
-const MAX_PODS: usize = 64;
+/// The most that a scaler may ask for.
+pub(super) const MAX_PODS: usize = 64;
 
 pub(super) struct Node {
     line: Line,
@@ -28,7 +29,7 @@ impl Node {
         Self {
             line: Line::new(scenario.policy),
             autoscaler: Autoscaler::new(scenario.scaling),
-            running: scenario.pods,
+            running: scenario.first_pods(),
             busy: 0,
             starting: VecDeque::new(),
             metered_until: Duration::ZERO,

@@ -42,11 +42,6 @@ impl Outcome {
         self.types.iter().all(Tally::is_met)
     }
 
-    /// The largest `figure` of any type.
-    pub fn worst(&self, figure: impl Fn(&Tally) -> f64) -> f64 {
-        self.types.iter().map(figure).fold(0.0, f64::max)
-    }
-
     /// The mean pods on a node, with those that are starting or finishing their last work.
     pub fn pods(&self) -> f64 {
         self.pod_seconds / self.node_seconds
@@ -54,6 +49,11 @@ impl Outcome {
 }
 
 impl Tally {
+    /// The largest `figure` of any of these types.
+    pub fn worst(types: &[Self], figure: impl Fn(&Self) -> f64) -> f64 {
+        types.iter().map(figure).fold(0.0, f64::max)
+    }
+
     /// Whether there were jobs, and no more of them were late than the SLO allows.
     pub fn is_met(&self) -> bool {
         self.latencies.count() > 0 && self.missed() <= 1.0 - self.slo.probability()

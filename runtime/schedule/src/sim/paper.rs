@@ -65,7 +65,7 @@ impl Experiment {
 
     fn check(&self) -> Result<(), Error> {
         let (clusters, nodes, jobs) = (self.clusters as f64, self.nodes as f64, self.jobs as f64);
-        check_load(self.load)?;
+        check_load(self.load, 1.0)?;
         check("the number of clusters", clusters, 1.0, 1000.0)?;
         check("the number of nodes", nodes, 1.0, 10_000.0)?;
         check("the number of jobs", jobs, 100.0, 2e6)?;

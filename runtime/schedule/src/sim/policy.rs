@@ -1,6 +1,6 @@
 //! The live queue, and the orders that it is compared with.
 
-use std::{cmp::Reverse, collections::BinaryHeap, time::Duration};
+use std::{cmp::Reverse, collections::BinaryHeap, str::FromStr, time::Duration};
 
 use super::ServiceTime;
 use crate::{Budget, Latencies, Order, Queue};
@@ -58,6 +58,15 @@ impl Policy {
             Self::Edf => latency,
             Self::TailGuard => latency - service.quantile(subtask.probability()),
         }
+    }
+}
+
+impl FromStr for Policy {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let policy = Self::ALL.into_iter().find(|policy| policy.name() == text);
+        policy.ok_or_else(|| format!("use one of {}", Self::ALL.map(Self::name).join(", ")))
     }
 }
 

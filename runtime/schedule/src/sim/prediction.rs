@@ -31,13 +31,13 @@ pub struct Forecast {
 }
 
 /// Predictions are made after this many jobs.
-const MOMENTS: [usize; 4] = [1000, 10_000, 100_000, 1_000_000];
+const CHECKPOINTS: [usize; 4] = [1000, 10_000, 100_000, 1_000_000];
 
 impl Trial {
-    /// Runs it, predicting at several points from a few hundred jobs on.
+    /// Runs it, predicting at several points from a thousand jobs to a million.
     pub fn run(&self, seed: u64) -> Result<Vec<Forecast>, Error> {
         self.check()?;
-        let latencies: Vec<_> = self.latencies(seed).take(MOMENTS[3] + self.jobs).collect();
+        let latencies: Vec<_> = self.latencies(seed).take(CHECKPOINTS[3] + self.jobs).collect();
         let (mut responses, mut recorded) = (Responses::default(), 0);
         let forecast = |seen: usize| {
             for latency in &latencies[std::mem::replace(&mut recorded, seen)..seen] {
@@ -47,7 +47,7 @@ impl Trial {
             let actual = *later.select_nth_unstable_by(self.jobs * 99 / 100, f64::total_cmp).1;
             Some(Forecast { seen, predicted: responses.predict(self.fanout, 0.99)?, actual })
         };
-        Ok(MOMENTS.into_iter().filter_map(forecast).collect())
+        Ok(CHECKPOINTS.into_iter().filter_map(forecast).collect())
     }
 
     /// Each job's latency, by Lindley's recursion.
@@ -64,7 +64,7 @@ impl Trial {
     }
 
     fn check(&self) -> Result<(), Error> {
-        check_load(self.load)?;
+        check_load(self.load, 1.0)?;
         self.service.check()?;
         check("the fan-out", self.fanout as f64, 1.0, 1000.0)?;
         check("the number of jobs", self.jobs as f64, 100.0, 2e6)

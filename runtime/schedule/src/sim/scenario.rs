@@ -2,7 +2,7 @@
 
 use std::{f64::consts::TAU, ops::Range, time::Duration};
 
-use super::{Error, Outcome, Policy, Scaling, ServiceTime, check, check_load, cluster};
+use super::{Error, Outcome, Policy, Scaling, ServiceTime, check, check_load, cluster, node};
 use crate::Slo;
 
 /// Poisson jobs of several types, each forked to distinct random nodes of one cluster.
@@ -22,7 +22,7 @@ pub struct Scenario {
     pub slos: Vec<Slo>,
     /// How long subtasks run.
     pub service: ServiceTime,
-    /// Offered work, as a share of what the first pods can do.
+    /// Offered work, as a share of what `pods` pods on each node can do.
     pub load: f64,
     /// How the load varies.
     pub traffic: Traffic,
@@ -89,17 +89,24 @@ impl Scenario {
 
     /// Runs once with each seed, and pools the jobs.
     pub fn run(&self, seeds: Range<u64>) -> Result<Outcome, Error> {
-        self.check(seeds.end.saturating_sub(seeds.start) as f64)?;
+        self.check(&seeds)?;
         let mut outcome = Outcome::new(self);
         seeds.for_each(|seed| cluster::run(self, seed, &mut outcome));
         Ok(outcome)
     }
 
+    /// Runs at each of the `loads`, once it has found them all sound.
+    pub fn at_loads(&self, loads: &[f64], seeds: Range<u64>) -> Result<Vec<Outcome>, Error> {
+        loads.iter().try_for_each(|load| self.at_load(*load).check(&seeds))?;
+        loads.iter().map(|load| self.at_load(*load).run(seeds.clone())).collect()
+    }
+
     /// The highest of the ascending `loads` at which every SLO is met, found by bisection.
     pub fn highest_load(&self, loads: &[f64], seeds: Range<u64>) -> Result<Option<Outcome>, Error> {
+        loads.iter().try_for_each(|load| self.at_load(*load).check(&seeds))?;
         let (mut loads, mut highest) = (loads, None);
         while let (lower, [load, higher @ ..]) = loads.split_at(loads.len() / 2) {
-            let outcome = Self { load: *load, ..self.clone() }.run(seeds.clone())?;
+            let outcome = self.at_load(*load).run(seeds.clone())?;
             (loads, highest) =
                 if outcome.is_met() { (higher, Some(outcome)) } else { (lower, highest) };
         }
@@ -117,12 +124,24 @@ impl Scenario {
         self.fanouts.iter().map(|fanout| (*fanout as f64).recip())
     }
 
+    pub(super) fn first_pods(&self) -> usize {
+        if let Scaling::Static(pods) = self.scaling { pods } else { self.pods }
+    }
+
+    pub(super) fn is_scaled(&self) -> bool {
+        matches!(self.scaling, Scaling::Hpa(_) | Scaling::Demand)
+    }
+
     fn subtask_rate(&self) -> f64 {
         self.load * (self.nodes * self.pods) as f64 / self.service.mean
     }
 
-    fn check(&self, seeds: f64) -> Result<(), Error> {
-        let nodes = self.nodes as f64;
+    fn at_load(&self, load: f64) -> Self {
+        Self { load, ..self.clone() }
+    }
+
+    fn check(&self, seeds: &Range<u64>) -> Result<(), Error> {
+        let (nodes, seeds) = (self.nodes as f64, seeds.end.saturating_sub(seeds.start) as f64);
         check("the number of seeds", seeds, 1.0, 100.0)?;
         check("the number of nodes", nodes, 1.0, 10_000.0)?;
         check("the number of pods", self.pods as f64, 1.0, 1000.0)?;
@@ -135,10 +154,9 @@ impl Scenario {
         self.scaling.check()?;
         check("the duration", self.duration, 0.001, 1e7)?;
         check("the warm-up", self.warm_up, 0.0, 0.9)?;
-        if self.scaling == Scaling::Fixed && self.traffic == Traffic::Steady {
-            check_load(self.load)?;
-        } else {
-            check("the load", self.load, 0.001, 10.0)?;
+        let most_pods = if self.is_scaled() { node::MAX_PODS } else { self.first_pods() };
+        check_load(self.load, most_pods as f64 / self.pods as f64)?;
+        if self.is_scaled() {
             check("nodes × duration × seeds", nodes * self.duration * seeds, 0.0, 1e8)?;
         }
         let subtasks = self.subtask_rate() * self.duration * seeds;
