@@ -11,5 +11,6 @@ mod grid;
 mod jobs;
 mod live;
 mod manual;
+mod planning;
 mod privacy;
 mod support;

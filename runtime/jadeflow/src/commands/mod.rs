@@ -3,8 +3,10 @@
 mod demo;
 mod files;
 mod output;
+mod plan;
 mod query;
 mod run;
+mod sim;
 mod status;
 mod up;
 
@@ -89,6 +91,12 @@ enum Command {
         #[arg(long)]
         format: Option<Format>,
     },
+    /// Predict a tail latency, derive a task budget, or size a service's pods
+    #[command(subcommand)]
+    Plan(plan::Question),
+    /// Run a seeded simulation of queue orders, scalers or predictions
+    #[command(subcommand)]
+    Sim(Box<sim::Simulation>),
 }
 
 /// Which fleet a command is about.
@@ -125,6 +133,8 @@ impl CommandLine {
             Command::Run { graph, threads, format } => {
                 run::run(&graph, threads, format, registry).await?
             }
+            Command::Plan(question) => plan::answer(question)?,
+            Command::Sim(simulation) => sim::simulate(*simulation)?,
         }
         Ok(ExitCode::SUCCESS)
     }
