@@ -11,6 +11,7 @@ mod grid;
 mod jobs;
 mod live;
 mod manual;
+mod planning;
 mod privacy;
 mod scaling;
 mod services;

@@ -4,10 +4,12 @@ mod demo;
 mod files;
 mod load;
 mod output;
+mod plan;
 mod query;
 mod question;
 mod run;
 mod services;
+mod sim;
 mod status;
 mod up;
 
@@ -108,6 +110,12 @@ enum Command {
         #[arg(long)]
         format: Option<Format>,
     },
+    /// Predict a tail latency, derive a task budget, or size a service's pods
+    #[command(subcommand)]
+    Plan(plan::Question),
+    /// Run a seeded simulation of queue orders, scalers or predictions
+    #[command(subcommand)]
+    Sim(Box<sim::Simulation>),
 }
 
 /// Which fleet a command is about.
@@ -150,6 +158,8 @@ impl CommandLine {
             Command::Run { graph, threads, format } => {
                 run::run(&graph, threads, format, registry).await?
             }
+            Command::Plan(question) => plan::answer(question)?,
+            Command::Sim(simulation) => sim::simulate(*simulation)?,
         }
         Ok(ExitCode::SUCCESS)
     }
