@@ -16,7 +16,7 @@ use crate::{
     learning::{Committed, LocalLearner},
     off_thread,
     offer::Offers,
-    pods::{Pods, Threads},
+    pods::{Pods, Starter, Threads},
     poller::{Ingest, Progress, StateChanged},
     registration::stay_registered,
     roster::is_host,
@@ -56,6 +56,7 @@ impl EdgeNode {
         jadelet: ActorRef<Jadelet>,
         sensors: BTreeMap<String, NodeSensor>,
         registry: Arc<Registry>,
+        starter: Starter,
     ) -> Self {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let (offers, pod_limit) = (Offer::all_of(config), config.pods.unwrap_or_else(cores));
@@ -72,7 +73,7 @@ impl EdgeNode {
             offers,
             admission: Admission::default(),
             claims: Claims::new(config.reservable * pod_limit as f64),
-            pods: Box::new(Threads::new(pod_limit, backlog.clone(), shelf)),
+            pods: Box::new(Threads::new(pod_limit, backlog.clone(), shelf, starter)),
             backlog,
             pod_limit,
             wanted: BTreeMap::new(),

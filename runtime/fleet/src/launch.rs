@@ -11,6 +11,7 @@ use crate::{
     Deploy, Jadelet, Master, Metrics, ParameterServer, Role,
     edge_node::{EdgeNode, NodeSensor},
     learning::LocalLearner,
+    pods::Starter,
     poller::{Progress, SensorPoller},
 };
 
@@ -45,11 +46,18 @@ impl Launch<'_> {
                 Jadelet::open(name, topology, store, registry.clone(), metrics.clone())?,
             )?;
         }
-        topology.nodes_on(host).try_for_each(|(name, node)| self.node(name, node, store))
+        let starter = Starter::default();
+        topology.nodes_on(host).try_for_each(|(name, node)| self.node(name, node, store, &starter))
     }
 
     /// Learners come first, so that the log is kept for them from its first entry.
-    fn node(&self, name: &str, node: &NodeConfig, store: &Store) -> Result<(), Error> {
+    fn node(
+        &self,
+        name: &str,
+        node: &NodeConfig,
+        store: &Store,
+        starter: &Starter,
+    ) -> Result<(), Error> {
         let cluster_host = &self.topology.clusters[&node.cluster].host;
         let jadelet = Jadelet::at(self.system, cluster_host, &node.cluster);
         let mut sensors = BTreeMap::new();
@@ -91,7 +99,10 @@ impl Launch<'_> {
                 NodeSensor { is_simulated, readings, progress, state, learners },
             );
         }
-        self.spawn(name, EdgeNode::new(name, node, jadelet, sensors, self.registry.clone()))?;
+        self.spawn(
+            name,
+            EdgeNode::new(name, node, jadelet, sensors, self.registry.clone(), starter.clone()),
+        )?;
         pollers
             .into_iter()
             .try_for_each(|p| self.spawn(&format!("{name}/{}", p.sensor), p).map(drop))

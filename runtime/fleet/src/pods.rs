@@ -1,7 +1,7 @@
 //! Pods: the units of capacity that pull subtasks from a node's queue.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, VecDeque},
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
     time::Instant,
@@ -34,6 +34,18 @@ pub(crate) struct Threads {
     counts: BTreeMap<Lane, usize>,
     limit: usize,
     crew: Arc<Crew>,
+    starter: Starter,
+}
+
+/// Finds threads for the pods of all nodes on a host. It calls for one at a time, so that a burst of
+/// short subtasks shares a few threads, while each that blocks soon has its own.
+#[derive(Clone, Default)]
+pub(crate) struct Starter(Arc<Mutex<Waiting>>);
+
+#[derive(Default)]
+struct Waiting {
+    crews: VecDeque<Arc<Crew>>,
+    is_thread_coming: bool,
 }
 
 struct Crew {
@@ -50,9 +62,9 @@ struct Shift {
 }
 
 impl Threads {
-    pub fn new(limit: usize, backlog: Arc<Backlog>, shelf: Shelf) -> Self {
+    pub fn new(limit: usize, backlog: Arc<Backlog>, shelf: Shelf, starter: Starter) -> Self {
         let crew = Arc::new(Crew { backlog, shelf, shift: Mutex::default() });
-        Self { counts: BTreeMap::new(), limit, crew }
+        Self { counts: BTreeMap::new(), limit, crew, starter }
     }
 }
 
@@ -75,8 +87,8 @@ impl Pods for Threads {
         let mut shift = self.crew.shift.lock();
         if shift.busy < shift.pods {
             shift.busy += 1;
-            let crew = self.crew.clone();
-            tokio::task::spawn_blocking(move || crew.work());
+            drop(shift);
+            self.starter.start(self.crew.clone());
         }
     }
 }
@@ -84,6 +96,29 @@ impl Pods for Threads {
 impl Drop for Threads {
     fn drop(&mut self) {
         self.crew.shift.lock().pods = 0;
+    }
+}
+
+impl Starter {
+    fn start(&self, crew: Arc<Crew>) {
+        self.0.lock().crews.push_back(crew);
+        self.call_thread();
+    }
+
+    fn call_thread(&self) {
+        let mut waiting = self.0.lock();
+        if waiting.crews.is_empty() || std::mem::replace(&mut waiting.is_thread_coming, true) {
+            return;
+        }
+        drop(waiting);
+        let starter = self.clone();
+        tokio::task::spawn_blocking(move || {
+            starter.0.lock().is_thread_coming = false;
+            for crew in std::iter::from_fn(|| starter.0.lock().crews.pop_front()) {
+                starter.call_thread();
+                crew.work();
+            }
+        });
     }
 }
 

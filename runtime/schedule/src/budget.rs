@@ -151,14 +151,6 @@ impl Budget {
         }
     }
 
-    /// How long a subtask can wait in a queue and still keep its budget, if its service time is
-    /// exponential with mean `service`. A wider job needs a higher quantile, and so can wait less.
-    pub fn slack(&self, service: Duration) -> Duration {
-        let quantile = -(-self.probability).ln_1p() * service.as_secs_f64();
-        let quantile = Duration::try_from_secs_f64(quantile).unwrap_or(Duration::MAX);
-        self.latency.min(Self::MAX_TIMEOUT).saturating_sub(quantile)
-    }
-
     /// The probability with which this part may be late.
     pub(crate) fn allowance(&self) -> f64 {
         1.0 - self.probability()
@@ -220,15 +212,5 @@ mod tests {
         assert!((subtask.probability.powi(60) - 0.99).abs() < 1e-12);
         assert_eq!(subtask.latency, 185 * MS);
         assert!(subtask.timeout() < job.split(3, 10 * MS).timeout() - 5 * MS);
-    }
-
-    #[test]
-    fn slack_is_the_latency_less_the_service_quantile() {
-        let job = Budget::new(Slo::p99(200 * MS), 1000 * MS);
-        let slack_ms =
-            |fanout| job.split(fanout, Duration::ZERO).slack(10 * MS).as_secs_f64() * 1e3;
-        assert!((slack_ms(1) - (200.0 - 46.0517)).abs() < 1e-3);
-        assert!((slack_ms(100) - (200.0 - 92.0537)).abs() < 1e-3);
-        assert_eq!(job.slack(100 * MS), Duration::ZERO);
     }
 }

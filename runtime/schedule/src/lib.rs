@@ -4,7 +4,6 @@
 //! and depends on no other Jadeflow crate. `now` is always the time since the owner started.
 
 mod budget;
-mod deadline_queue;
 pub mod forktail;
 mod latencies;
 mod maths;
@@ -17,7 +16,6 @@ mod station;
 mod urgency;
 
 pub use budget::{Budget, Slo};
-pub use deadline_queue::DeadlineQueue;
 pub use latencies::Latencies;
 pub use queue::{Order, Queue};
 pub use responses::{Basis, Prediction, Responses};
