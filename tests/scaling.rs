@@ -58,6 +58,22 @@ async fn start(
     (site, host, client, graph)
 }
 
+/// A delay that counts its `runs`, and lasts until the `gate` is closed.
+fn wait_at(gate: Arc<Semaphore>, runs: Arc<AtomicUsize>) -> impl Fn() + Send + Sync {
+    move || {
+        runs.fetch_add(1, Ordering::SeqCst);
+        while !gate.is_closed() {
+            std::thread::sleep(NAP);
+        }
+    }
+}
+
+fn quick_graph() -> Graph {
+    let graph = Graph::new();
+    _ = graph.source(<Sensor>::named("power")).key_by([]).aggregate([sum("value")]);
+    graph
+}
+
 /// The limit only keeps a broken build from hanging.
 async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
     let wait = async {
@@ -96,14 +112,7 @@ async fn pods_grow_when_the_load_triples_and_shrink_afterwards() {
 #[tokio::test]
 async fn a_dropped_job_never_runs_on_the_nodes() {
     let (gate, runs) = (Arc::new(Semaphore::new(0)), Arc::new(AtomicUsize::new(0)));
-    let shared = (gate.clone(), runs.clone());
-    let wait_at_gate = move || {
-        shared.1.fetch_add(1, Ordering::SeqCst);
-        while !shared.0.is_closed() {
-            std::thread::sleep(NAP);
-        }
-    };
-    let (_site, _host, client, graph) = start(1, wait_at_gate).await;
+    let (_site, _host, client, graph) = start(1, wait_at(gate.clone(), runs.clone())).await;
     let job = || client.job(&graph).timeout(minutes(3)).into_future();
     let blocker = tokio::spawn(job());
     eventually(async || runs.load(Ordering::SeqCst) == 2).await;
@@ -133,4 +142,34 @@ async fn a_queue_that_outlasts_the_timeout_refuses_more_and_then_recovers() {
     })
     .await;
     assert!(job(minutes(3)).await.unwrap().is_complete());
+}
+
+#[tokio::test]
+async fn a_service_answers_while_other_work_holds_every_pod() {
+    let (gate, runs) = (Arc::new(Semaphore::new(0)), Arc::new(AtomicUsize::new(0)));
+    let (_site, _host, client, blocked) = start(1, wait_at(gate.clone(), runs.clone())).await;
+    client
+        .deploy(Service::new("total", &quick_graph(), 0.1).slo(Slo::p99(minutes(1))))
+        .await
+        .unwrap();
+    let blocker = tokio::spawn(client.job(&blocked).timeout(minutes(3)).into_future());
+    eventually(async || runs.load(Ordering::SeqCst) == 2).await;
+
+    let answer = client.call("total").await;
+    let was_blocked = !blocker.is_finished();
+    gate.close();
+    assert!(was_blocked && answer.unwrap().is_complete());
+}
+
+#[tokio::test]
+async fn a_replacement_is_judged_by_its_own_subtasks() {
+    let (_site, _host, client, slow) = start(1, || std::thread::sleep(8 * NAP)).await;
+    let service = |graph| Service::new("total", graph, 2.5).slo(Slo::p99(minutes(1)));
+    let quick = quick_graph();
+    client.deploy(service(&quick)).await.unwrap();
+    for _ in 0..100 {
+        client.call("total").await.unwrap();
+    }
+    assert!(matches!(client.deploy(service(&slow)).await, Err(Error::Declined(_))));
+    assert!(client.call("total").await.unwrap().is_complete());
 }

@@ -113,6 +113,7 @@ fn a_node_may_refuse_and_then_the_offer_is_a_coverage_whose_answers_are_partial(
     let answer = outcome.json();
     assert_eq!((outcome.code, &answer["rows"]), (3, &json!([{ "kw": 30 }])));
     assert_eq!((&answer["missing"], &answer["within_slo"]), (&json!(["north/hill"]), &json!(true)));
+    site.run("query --service total --area north/hill").assert_refused(2, &["coverage"]);
 }
 
 #[test]
@@ -133,6 +134,11 @@ fn a_deployed_service_outlasts_its_master_and_follows_clusters_that_join_and_lea
         o.code == 0 && o.json()["services"][0]["pods"] == 3
     });
     assert_eq!(site.whole_answer(CALL), json!([{ "kw": 42 }]));
+
+    site.kill("school");
+    until_service(&site, "state", json!("at risk"));
+    site.start(&["school"]);
+    until_service(&site, "state", json!("running"));
 
     site.kill("mill");
     until_service(&site, "state", json!("at risk"));
@@ -172,7 +178,8 @@ fn a_wrong_contract_is_refused_with_its_line() {
     let site = Site::with_two_nodes("");
     for (settings, parts) in [
         ("rate = 0", ["service.toml:3", "above zero"]),
-        ("rate = 1\nslo = 'p100=1s'", ["service.toml:4", "p100"]),
+        ("rate = 1\nslo = 'p100=1s'", ["service.toml:4", "below 100"]),
+        ("rate = 1\nslo = 'p99=2h'", ["service.toml:4", "an hour"]),
         ("rate = 1\ncoverage = 2", ["service.toml:4", "at most 1"]),
     ] {
         write_service(&site, settings);

@@ -7,7 +7,7 @@ use std::{
 };
 
 use jadeflow_flow::{Area, Length, Settings};
-use jadeflow_schedule::Slo;
+use jadeflow_schedule::{Budget, Slo};
 use serde::{Deserialize, Serialize};
 
 use crate::{Problems, document::Document, read::named};
@@ -111,6 +111,11 @@ impl Contract {
         }
     }
 
+    /// Whether the tenant has said how long subtasks take, so that they need not be measured.
+    pub fn gives_service_times(&self) -> bool {
+        !self.pods.is_empty() && self.pods.iter().all(|pod| pod.service_time.is_some())
+    }
+
     /// Each key that is wrong, with the reason.
     pub fn faults(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
         let is_positive = |number: f64| number > 0.0 && number.is_finite();
@@ -122,8 +127,19 @@ impl Contract {
         };
         let waits_enough =
             self.timeout.is_none_or(|timeout| Duration::from(timeout) >= self.slo.latency());
+        let is_short = |time: Duration| time <= Budget::MAX_TIMEOUT;
         let checks = [
-            (is_positive(self.rate), "rate", "must be above zero, in jobs a second"),
+            (
+                is_positive(self.rate) && self.rate <= 1e6,
+                "rate",
+                "must be above zero, and at most a million jobs a second",
+            ),
+            (is_short(self.slo.latency()), "slo", "its latency must be at most an hour"),
+            (
+                self.timeout.map(Duration::from).is_none_or(is_short),
+                "timeout",
+                "must be at most an hour",
+            ),
             (waits_enough, "timeout", "must be at least the SLO's latency"),
             (is_some_time(self.last), "last", "must be longer than zero"),
             (

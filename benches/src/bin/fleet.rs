@@ -37,30 +37,23 @@ fn square(node_settings: &str) -> Outcome<Fleet> {
     Ok(fleet)
 }
 
-/// Fan-outs of 1, 4 and 16 that bring equal shares of the work, in two equally likely classes.
+/// Jobs on demand, with fan-outs of 1, 4 and 16 that bring equal shares of the work, in two equally likely classes.
 async fn mixed(order: &str, load: f64, length: Duration) -> Outcome<serde_json::Value> {
     const CLASSES: [(&str, u32); 2] = [("tight", 15), ("lax", 30)];
     let fleet = square(&format!("pods = 1, queue = '{order}',"))?;
     let client = fleet.connect().await?;
-    for (name, service_times) in CLASSES {
-        let service =
-            Service::new(name, &sleepy_graph(), 0.1).slo(Slo::p99(SERVICE_TIME * service_times));
-        // The trials of so short a service are few, and may by chance be slow.
-        let kind =
-            jadeflow::PodConfig { service_time: Some(SERVICE_TIME.into()), ..Default::default() };
-        client.deploy(service.pod(kind)).await?;
-    }
-
+    let graph = sleepy_graph();
     let tallies = RefCell::new(BTreeMap::<String, [f64; 2]>::new());
     let job = |number: u64| {
-        let (class, row, column) =
-            (CLASSES[number as usize % 2].0, number >> 1 & 3, number >> 3 & 3);
+        let ((class, service_times), row, column) =
+            (CLASSES[number as usize % 2], number >> 1 & 3, number >> 3 & 3);
         let (fanout, area) = match (number >> 5) % 21 {
             0 => (16, "all".to_owned()),
             1..=4 => (4, format!("all/{row}")),
             _ => (1, format!("all/{row}/{column}")),
         };
-        let (call, tallies) = (client.call(class).area(area), &tallies);
+        let slo = Slo::p99(SERVICE_TIME * service_times);
+        let (call, tallies) = (client.job(&graph).area(area).slo(slo), &tallies);
         async move {
             let outcome = call.await;
             let mut tallies = tallies.borrow_mut();

@@ -1,15 +1,15 @@
 //! A node's one queue, which its actor fills and its pods empty, and what it measures on the way.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
-use jadeflow_schedule::{Census, Latencies, Order, Queue, Scaler};
+use jadeflow_schedule::{Census, Order, Queue, Scaler};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::{Setback, fork::MAX_JOBS, subtask::Subtask};
+use crate::{Setback, fork::MAX_JOBS, service::Revision, subtask::Subtask};
 
 /// The service that some work is for. Jobs on demand have none, and share a lane.
-pub(crate) type Lane = Option<Arc<str>>;
+pub(crate) type Lane = Option<Revision>;
 
 pub(crate) struct Backlog {
     started: Instant,
@@ -29,7 +29,6 @@ struct Traffic {
     running: usize,
     /// When the last subtask came, since the start.
     last_arrival: Duration,
-    service_times: Latencies,
     scaler: Scaler,
 }
 
@@ -44,17 +43,18 @@ impl Backlog {
 
     /// Queues a subtask, or refuses it if it would time out before its turn. Returns how many of its
     /// lane are queued or running.
-    pub fn push(&self, subtask: Subtask) -> usize {
+    pub fn push(&self, subtask: Subtask, reserved_pods: usize) -> usize {
         let (now, budget) = (self.started.elapsed(), subtask.ticket.left());
         let mut state = self.state.lock();
-        let is_hopeless = state.work_before(&subtask) / self.pod_limit as u32 > budget.timeout();
+        let shared_wait = state.work_before(&subtask) / self.pod_limit as u32;
         let State { queue, lanes } = &mut *state;
         let traffic = lanes.entry(subtask.task.service.clone()).or_default();
         traffic.scaler.arrived(&budget);
         traffic.last_arrival = now;
-        let queued = match is_hopeless {
+        let own_wait = traffic.queued_work().checked_div(reserved_pods as u32);
+        let queued = match shared_wait.min(own_wait.unwrap_or(Duration::MAX)) > budget.timeout() {
             true => Err(subtask),
-            false => queue.push(now, &budget, &traffic.service_times, subtask),
+            false => queue.push(now, &budget, traffic.scaler.service_times(), subtask),
         };
         match queued {
             Ok(()) => traffic.queued += 1,
@@ -78,22 +78,21 @@ impl Backlog {
         }
     }
 
-    /// Notes that a pod has spent `time` on a subtask.
-    pub fn finished(&self, lane: &Lane, time: Duration) {
+    /// Notes that a pod has spent `time` on a subtask. One that `was_cut` short would have taken longer.
+    pub fn finished(&self, lane: &Lane, time: Duration, was_cut: bool) {
         if let Some(traffic) = self.state.lock().lanes.get_mut(lane) {
             traffic.running -= 1;
-            traffic.service_times.record(time);
-            traffic.scaler.served(time);
+            traffic.scaler.served(if was_cut { time.max(traffic.service_time()) } else { time });
         }
     }
 
-    pub fn queued(&self) -> usize {
-        self.state.lock().queue.len()
+    pub fn queued(&self, lane: &Lane) -> usize {
+        self.state.lock().lanes.get(lane).map_or(0, |traffic| traffic.queued)
     }
 
     /// The mean time that a pod has lately spent on a lane's subtasks.
     pub fn service_time(&self, lane: &Lane) -> Option<Duration> {
-        self.state.lock().lanes.get(lane)?.service_times.mean()
+        self.state.lock().lanes.get(lane)?.scaler.service_times().mean()
     }
 
     /// The pods that each lane wants now. Call it every second.
@@ -115,24 +114,36 @@ impl Backlog {
             let is_recent = now.saturating_sub(traffic.last_arrival) < Self::MEMORY;
             is_recent || traffic.queued + traffic.running > 0 || is_reserved(lane)
         });
-        let want = |(lane, traffic): (&Lane, &mut Traffic)| match lane {
-            Some(_) => (lane.clone(), traffic.scaler.tick(now, traffic.queued, census(lane))),
-            None => (None, traffic.queued + traffic.running),
+        let want = |(lane, traffic): (&Lane, &mut Traffic)| {
+            let scaled = traffic.scaler.tick(now, traffic.queued, census(lane));
+            (lane.clone(), if lane.is_some() { scaled } else { traffic.queued + traffic.running })
         };
         lanes.iter_mut().map(want).collect()
+    }
+}
+
+impl Traffic {
+    fn service_time(&self) -> Duration {
+        self.scaler.service_times().mean().unwrap_or_default()
+    }
+
+    fn queued_work(&self) -> Duration {
+        self.service_time() * self.queued as u32
     }
 }
 
 impl State {
     /// Roughly the time that one pod would need for the queued work that is due before `subtask`.
     fn work_before(&self, subtask: &Subtask) -> Duration {
-        let mean = |traffic: &Traffic| traffic.service_times.mean().unwrap_or_default();
-        let all = self.lanes.values().map(|traffic| mean(traffic) * traffic.queued as u32).sum();
+        let all = self.lanes.values().map(Traffic::queued_work).sum();
         // Going through the queue is worth it only when the answer could matter.
         if all <= subtask.ticket.left().timeout() {
             return all;
         }
         let earlier = self.queue.iter().filter(|other| other.ticket.due() <= subtask.ticket.due());
-        earlier.filter_map(|other| self.lanes.get(&other.task.service)).map(mean).sum()
+        earlier
+            .filter_map(|other| self.lanes.get(&other.task.service))
+            .map(Traffic::service_time)
+            .sum()
     }
 }

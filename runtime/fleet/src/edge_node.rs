@@ -16,11 +16,11 @@ use crate::{
     learning::{Committed, LocalLearner},
     off_thread,
     offer::Offers,
-    pods::{Pods, Starter, Threads},
+    pods::{Pods, Size, Starter, Threads},
     poller::{Ingest, Progress, StateChanged},
     registration::stay_registered,
     roster::is_host,
-    service::claims::{Claims, Reserve, Room, Survey},
+    service::claims::{Claim, Claims, Reserve, Room, Survey},
     status::ListSensors,
     subtask::{Shelf, Subtask},
 };
@@ -107,30 +107,39 @@ impl EdgeNode {
     /// A job on demand gets a pod at once, where a service's lane waits for its scaler.
     fn enqueue(&mut self, subtask: Subtask) {
         let lane = subtask.task.service.clone();
-        let open = self.backlog.push(subtask);
-        self.pods.wake();
-        let needed = if lane.is_none() { open } else { 1 };
-        if self.wanted.get(&lane).is_none_or(|wanted| *wanted < needed) {
-            self.wanted.insert(lane.clone(), needed);
-            self.resize(&lane);
+        let open = self.backlog.push(subtask, self.reserved_pods(&lane));
+        let needed = if lane.is_none() { open.min(self.pod_limit) } else { 1 };
+        if self.wanted.get(&lane).is_some_and(|wanted| *wanted >= needed) {
+            return self.pods.wake(&lane);
         }
+        self.wanted.insert(lane, needed);
+        self.resize();
     }
 
     fn scale(&mut self) {
-        let lapsed = self.claims.take_lapsed();
-        let wanted = self
-            .backlog
-            .tick(|lane| self.pods.census(lane), |lane| self.claims.get(lane).is_some());
-        let before = std::mem::replace(&mut self.wanted, wanted);
-        let lanes =
-            Vec::from_iter(before.into_keys().chain(lapsed).chain(self.wanted.keys().cloned()));
-        lanes.iter().for_each(|lane| self.resize(lane));
+        self.claims.drop_lapsed();
+        self.wanted =
+            self.backlog.tick(|lane| self.pods.census(lane), |lane| self.reserved_pods(lane) > 0);
+        self.resize();
     }
 
-    fn resize(&mut self, lane: &Lane) {
-        let (kind, reserved) = self.claims.get(lane).map(|c| (c.kind, c.pods)).unwrap_or_default();
-        let count = self.wanted.get(lane).map_or(reserved, |wanted| reserved.max(*wanted));
-        self.pods.resize(lane, &kind, count.min(self.pod_limit));
+    fn resize(&mut self) {
+        let size = |lane: Lane| {
+            let reserved = self.reserved_pods(&lane);
+            let wanted = self.wanted.get(&lane).map_or(0, |wanted| self.pod_limit.min(*wanted));
+            let kind = self.claim(&lane).map(|claim| claim.kind).unwrap_or_default();
+            (lane, Size { kind, count: wanted.max(reserved), reserved })
+        };
+        let lanes = self.wanted.keys().cloned().chain(self.claims.services().cloned().map(Some));
+        self.pods.resize(lanes.map(size).collect());
+    }
+
+    fn reserved_pods(&self, lane: &Lane) -> usize {
+        self.claim(lane).map_or(0, |claim| claim.pods.min(self.pod_limit))
+    }
+
+    fn claim(&self, lane: &Lane) -> Option<&Claim> {
+        self.claims.get(lane.as_ref()?)
     }
 }
 
@@ -165,11 +174,12 @@ impl Handler<Task> for EdgeNode {
 impl Handler<Survey> for EdgeNode {
     fn handle(&mut self, Survey { service }: Survey, reply: Reply<Survey>, _: &mut Context<Self>) {
         if is_host(reply.sender(), self.jadelet.host()) {
-            let lane = Some(service);
+            let lane = Some(service.clone());
             reply.send(Room {
                 pod_limit: self.pod_limit,
                 pods: self.pods.census(&lane).running,
-                spare_load: self.claims.spare_load(&lane),
+                other_load: self.claims.other_load(&service),
+                spare_load: self.claims.spare_load(&service),
                 service_time: self.backlog.service_time(&lane),
             });
         }
@@ -179,9 +189,8 @@ impl Handler<Survey> for EdgeNode {
 impl Handler<Reserve> for EdgeNode {
     fn handle(&mut self, reserve: Reserve, reply: Reply<Reserve>, _: &mut Context<Self>) {
         if is_host(reply.sender(), self.jadelet.host()) {
-            let lane = Some(reserve.service);
-            let agrees = self.claims.set(&lane, reserve.claim);
-            self.resize(&lane);
+            let agrees = self.claims.set(&reserve.service, reserve.claim);
+            self.resize();
             reply.send(agrees);
         }
     }

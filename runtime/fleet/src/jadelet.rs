@@ -64,14 +64,26 @@ impl Jadelet {
         jadelet.roster_changed();
         Ok(jadelet)
     }
+
+    /// None for a job on demand, or for the trial of a service's replacement.
+    fn share_of(&mut self, task: &Task) -> Option<&mut Share> {
+        let service = task.service.as_ref()?;
+        self.shares.get_mut(&service.name).filter(|share| share.grant.service == *service)
+    }
+
+    fn drop_shares(&mut self, is_over: impl Fn(&str, &Share) -> bool) {
+        for (service, _) in self.shares.extract_if(.., |service, share| is_over(service, share)) {
+            self.metrics.of_pods(&service, &self.name, 0);
+        }
+    }
 }
 
 /// Runs a cluster's share of a job. Dropping this cancels it.
 async fn run(jadelet: &Inside<Jadelet>, task: Task) -> Result<Contribution, Setback> {
     let (ticket, nodes, job) = jadelet.with(|jadelet, context| {
         let mut nodes = jadelet.nodes.targets::<EdgeNode>(&task.selections, context.system());
-        let share = task.service.as_ref().and_then(|service| jadelet.shares.get(service));
-        if let Some(chosen) = share.and_then(|share| share.grant.chosen.as_ref()) {
+        if let Some(chosen) = jadelet.share_of(&task).and_then(|share| share.grant.chosen.as_ref())
+        {
             nodes.iter_mut().for_each(|node| node.is_asked = chosen.contains(&node.name));
         }
         let budget = jadelet.urgency.boost(task.budget, fork::fanout(&nodes));
@@ -84,8 +96,10 @@ async fn run(jadelet: &Inside<Jadelet>, task: Task) -> Result<Contribution, Setb
     let elapsed = ticket.received.elapsed();
     jadelet.with(|jadelet, _| {
         jadelet.urgency.record(&task.budget, fanout, elapsed > task.budget.latency());
-        let share = task.service.as_ref().and_then(|service| jadelet.shares.get_mut(service));
-        share.into_iter().for_each(|share| share.responses.record(fanout, elapsed));
+        jadelet
+            .share_of(&task)
+            .into_iter()
+            .for_each(|share| share.responses.record(fanout, elapsed));
     });
     let merge = move || {
         joined.merge_into(&mut job)?;
@@ -96,13 +110,13 @@ async fn run(jadelet: &Inside<Jadelet>, task: Task) -> Result<Contribution, Setb
 
 async fn allocate(jadelet: &Inside<Jadelet>, request: Allocate) -> Result<Duration, Shortfall> {
     let (nodes, mut grant) = jadelet.with(|jadelet, context| {
-        let share = jadelet.shares.entry(request.service.clone()).or_default();
+        let share = jadelet.shares.entry(request.service.name.clone()).or_default();
         (jadelet.nodes.targets(&request.selections, context.system()), share.renew(request.budget))
     });
     let outcome = allocation::allocate_on(nodes, &request, &mut grant).await;
     jadelet.with(|jadelet, _| {
-        jadelet.metrics.of_pods(&request.service, &jadelet.name, grant.pods);
-        jadelet.shares.entry(request.service).and_modify(|share| share.grant = grant);
+        jadelet.metrics.of_pods(&request.service.name, &jadelet.name, grant.pods);
+        jadelet.shares.entry(request.service.name).and_modify(|share| share.settle(grant));
     });
     outcome
 }
@@ -135,8 +149,7 @@ impl Actor for Jadelet {
     }
 
     fn started(&mut self, context: &mut Context<Self>) {
-        context
-            .every(HEARTBEAT, |jadelet, _| jadelet.shares.retain(|_, share| !share.has_lapsed()));
+        context.every(HEARTBEAT, |jadelet, _| jadelet.drop_shares(|_, share| share.has_lapsed()));
         let master = Master::at(context.system(), &self.master_host, Master::NAME);
         context.spawn(stay_registered(
             master,
@@ -167,7 +180,7 @@ impl Handler<Allocate> for Jadelet {
 impl Handler<Release> for Jadelet {
     fn handle(&mut self, release: Release, reply: Reply<Release>, context: &mut Context<Self>) {
         if is_host(reply.sender(), &self.master_host) {
-            self.shares.remove(&release.service);
+            self.drop_shares(|service, _| *service == *release.service.name);
             let nodes = self.nodes.targets(&release.selections, context.system());
             context.then(allocation::release_on(nodes, release.service), |_, (), _| reply.send(()));
         }

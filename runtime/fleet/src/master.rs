@@ -19,7 +19,7 @@ use crate::{
     registration::Register,
     roster::{self, Roster, Tier},
     service::{
-        admission,
+        admission::{self, Candidate},
         catalogue::{Catalogue, Service},
     },
 };
@@ -69,8 +69,8 @@ impl Master {
     }
 
     fn keep(service: &Service, context: &mut Context<Self>) {
-        let definition = service.definition.clone();
-        context.spawn_inside(async |master| admission::keep(master, definition).await);
+        let candidate = Candidate::of(service);
+        context.spawn_inside(async |master| admission::keep(master, candidate).await);
     }
 }
 
@@ -103,6 +103,11 @@ pub(crate) async fn run(
     if joined.coverage.total_setback() == Some(Setback::Overloaded) {
         return Err(Refusal::Overloaded);
     }
+    if joined.coverage.share() == 0.0 && joined.coverage.is_as_promised() {
+        return Err(Refusal::Invalid(
+            "the service's coverage leaves out this whole area".to_owned(),
+        ));
+    }
     let finish = move || {
         joined.merge_into(&mut job)?;
         let (tables, coverage) = (job.finish()?, joined.coverage);
@@ -113,14 +118,19 @@ pub(crate) async fn run(
 
 async fn call(master: &Inside<Master>, call: Call) -> Result<Answer, Refusal> {
     let started = Instant::now();
-    let (name, slo, (plan, budget)) = master.with(|master, _| {
-        let (name, service) = master.catalogue.find(&call.service)?;
-        Ok::<_, Refusal>((name.clone(), service.definition.contract.slo, service.job(call.scope)?))
+    let (revision, slo, job) = master.with(|master, _| {
+        let service = master.catalogue.find(&call.service)?;
+        let slo = service.definition.contract.slo;
+        Ok::<_, Refusal>((service.revision.clone(), slo, service.job(call.scope)))
     })?;
-    let outcome = run(master, plan, budget, Some(name.clone())).await;
-    master.with(|master, _| {
-        let service = master.catalogue.services.get_mut(&name);
-        service.into_iter().for_each(|service| service.record(&outcome, started.elapsed()));
+    let outcome = match job {
+        Ok((plan, budget)) => run(master, plan, budget, Some(revision.clone())).await,
+        Err(refusal) => Err(refusal),
+    };
+    master.with(|Master { catalogue, metrics, .. }, _| {
+        if let Some(service) = catalogue.current(&revision) {
+            service.record(&outcome, started.elapsed(), metrics);
+        }
     });
     outcome.map(|answer| Answer { slo: Some(slo), ..answer })
 }

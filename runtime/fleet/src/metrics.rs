@@ -41,9 +41,8 @@ impl Metrics {
         let set = |name: &'static str, time: Option<Duration>| {
             time.inspect(|time| gauge!(name, &service).set(*time));
         };
+        self.count_jobs(&status.name, 0, 0);
         self.report(|| {
-            counter!("jadeflow_service_jobs_total", &service).absolute(status.jobs);
-            counter!("jadeflow_service_misses_total", &service).absolute(status.misses);
             set("jadeflow_service_objective_seconds", Some(status.contract.slo.latency()));
             set("jadeflow_service_predicted_seconds", status.predicted.map(|p| p.latency));
             gauge!("jadeflow_service_task_budget_ratio", &service)
@@ -53,6 +52,15 @@ impl Metrics {
                 latency
                     .inspect(|time| gauge!("jadeflow_service_latency_seconds", &labels).set(*time));
             }
+        });
+    }
+
+    /// The counts go on when a service is replaced, since a counter never falls.
+    pub(crate) fn count_jobs(&self, service: &str, jobs: u64, misses: u64) {
+        let service = [("service", service.to_owned())];
+        self.report(|| {
+            counter!("jadeflow_service_jobs_total", &service).increment(jobs);
+            counter!("jadeflow_service_misses_total", &service).increment(misses);
         });
     }
 

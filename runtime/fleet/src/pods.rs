@@ -9,32 +9,43 @@ use std::{
 
 use jadeflow_schedule::Census;
 use jadeflow_topology::PodConfig;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::{
     Setback,
     backlog::{Backlog, Lane},
-    subtask::Shelf,
+    subtask::{Shelf, Subtask},
 };
 
 /// Starts and stops one node's pods. No method may block.
 pub(crate) trait Pods: Send {
-    /// Brings a lane to `count` pods of this kind. One that is stopped first finishes its subtask.
-    fn resize(&mut self, lane: &Lane, kind: &PodConfig, count: usize);
+    /// Brings the lanes to these sizes, and any other to none. A pod that is stopped first finishes
+    /// its subtask, and one that is started looks for work.
+    fn resize(&mut self, sizes: BTreeMap<Lane, Size>);
 
     /// A lane's pods.
     fn census(&self, lane: &Lane) -> Census;
 
     /// Says that a subtask has been queued.
-    fn wake(&self);
+    fn wake(&self, lane: &Lane);
+}
+
+/// The pods that a lane is to have.
+pub(crate) struct Size {
+    #[expect(dead_code, reason = "threads are all alike")]
+    pub kind: PodConfig,
+    pub count: usize,
+    /// How many of them no other work may hold up.
+    pub reserved: usize,
 }
 
 /// Pods that are threads of the node's own process. They are all alike, so each serves every lane.
+///
+/// While other work fills the node, a service's reserved pods run beside it and share the processors.
 pub(crate) struct Threads {
-    counts: BTreeMap<Lane, usize>,
+    sizes: BTreeMap<Lane, Size>,
     limit: usize,
     crew: Arc<Crew>,
-    starter: Starter,
 }
 
 /// Finds threads for the pods of all nodes on a host. It calls for one at a time, so that a burst of
@@ -51,51 +62,62 @@ struct Waiting {
 struct Crew {
     backlog: Arc<Backlog>,
     shelf: Shelf,
+    /// Locked before the backlog.
     shift: Mutex<Shift>,
+    starter: Starter,
 }
 
 /// An idle pod holds no thread.
 #[derive(Default)]
 struct Shift {
-    pods: usize,
-    busy: usize,
+    /// The pods of all lanes, up to the node's limit.
+    shared: usize,
+    reserved: BTreeMap<Lane, usize>,
+    /// The lane of each subtask that is running.
+    running: Vec<Lane>,
+    /// Threads that were called and have yet to look at the queue.
+    coming: usize,
 }
 
 impl Threads {
     pub fn new(limit: usize, backlog: Arc<Backlog>, shelf: Shelf, starter: Starter) -> Self {
-        let crew = Arc::new(Crew { backlog, shelf, shift: Mutex::default() });
-        Self { counts: BTreeMap::new(), limit, crew, starter }
+        let crew = Arc::new(Crew { backlog, shelf, shift: Mutex::default(), starter });
+        Self { sizes: BTreeMap::new(), limit, crew }
     }
 }
 
 impl Pods for Threads {
-    fn resize(&mut self, lane: &Lane, _: &PodConfig, count: usize) {
-        match count {
-            0 => self.counts.remove(lane),
-            _ => self.counts.insert(lane.clone(), count),
-        };
-        let pods = self.limit.min(self.counts.values().sum());
-        let before = std::mem::replace(&mut self.crew.shift.lock().pods, pods);
-        (before..pods).take(self.crew.backlog.queued()).for_each(|_| self.wake());
+    fn resize(&mut self, sizes: BTreeMap<Lane, Size>) {
+        let mut shift = self.crew.shift.lock();
+        shift.shared = self.limit.min(sizes.values().map(|size| size.count).sum());
+        shift.reserved = sizes.iter().map(|(lane, size)| (lane.clone(), size.reserved)).collect();
+        for lane in sizes.keys() {
+            for _ in 0..self.crew.backlog.queued(lane).min(self.limit) {
+                self.crew.call(&mut shift, lane);
+            }
+        }
+        self.sizes = sizes;
     }
 
     fn census(&self, lane: &Lane) -> Census {
-        Census { running: self.counts.get(lane).copied().unwrap_or(0), starting: 0 }
+        Census { running: self.sizes.get(lane).map_or(0, |size| size.count), starting: 0 }
     }
 
-    fn wake(&self) {
-        let mut shift = self.crew.shift.lock();
-        if shift.busy < shift.pods {
-            shift.busy += 1;
-            drop(shift);
-            self.starter.start(self.crew.clone());
-        }
+    fn wake(&self, lane: &Lane) {
+        self.crew.call(&mut self.crew.shift.lock(), lane);
     }
 }
 
 impl Drop for Threads {
     fn drop(&mut self) {
-        self.crew.shift.lock().pods = 0;
+        self.resize(BTreeMap::new());
+    }
+}
+
+impl Shift {
+    fn has_reserved_pod(&self, lane: &Lane) -> bool {
+        let running = self.running.iter().filter(|running| *running == lane);
+        self.reserved.get(lane).is_some_and(|reserved| running.count() < *reserved)
     }
 }
 
@@ -123,18 +145,44 @@ impl Starter {
 }
 
 impl Crew {
-    fn work(&self) {
-        loop {
-            // The lock spans the look at the queue, so that no call to `wake` falls in between.
-            let mut shift = self.shift.lock();
-            let next = (shift.busy <= shift.pods).then(|| self.backlog.pull(|_| true));
-            let Some(subtask) = next.flatten() else { return shift.busy -= 1 };
-            drop(shift);
-
-            let started = Instant::now();
-            let outcome = catch_unwind(AssertUnwindSafe(|| subtask.run(&self.shelf)));
-            self.backlog.finished(&subtask.task.service, started.elapsed());
-            subtask.reply.send(outcome.unwrap_or(Err(Setback::Failed)));
+    /// Calls for a thread, if one could run a subtask of this lane.
+    fn call(self: &Arc<Self>, shift: &mut Shift, lane: &Lane) {
+        if shift.running.len() + shift.coming < shift.shared || shift.has_reserved_pod(lane) {
+            shift.coming += 1;
+            self.starter.start(self.clone());
         }
+    }
+
+    fn work(self: Arc<Self>) {
+        // The lock spans each look at the queue, so that no call for a thread falls in between.
+        let mut shift = self.shift.lock();
+        shift.coming -= 1;
+        let mut last_lane = None;
+        while let Some(subtask) = self
+            .backlog
+            .pull(|lane| shift.running.len() < shift.shared || shift.has_reserved_pod(lane))
+        {
+            let lane = subtask.task.service.clone();
+            shift.running.push(lane.clone());
+            // This thread may be leaving a reserved pod for which work waits.
+            if let Some(left) = last_lane.replace(lane.clone())
+                && left != lane
+                && self.backlog.queued(&left) > 0
+            {
+                self.call(&mut shift, &left);
+            }
+            MutexGuard::unlocked(&mut shift, || self.run(subtask));
+            if let Some(place) = shift.running.iter().position(|running| *running == lane) {
+                shift.running.swap_remove(place);
+            }
+        }
+    }
+
+    fn run(&self, subtask: Subtask) {
+        let started = Instant::now();
+        let outcome = catch_unwind(AssertUnwindSafe(|| subtask.run(&self.shelf)));
+        let was_cut = matches!(outcome, Ok(Err(Setback::TimedOut)));
+        self.backlog.finished(&subtask.task.service, started.elapsed(), was_cut);
+        subtask.reply.send(outcome.unwrap_or(Err(Setback::Failed)));
     }
 }

@@ -56,12 +56,14 @@ impl FromStr for Slo {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let parse = || {
+        let parts = || {
             let (percentile, latency) = text.strip_prefix(['p', 'P'])?.split_once('=')?;
             let latency = SignedDuration::from_str(latency.trim()).ok()?.try_into().ok()?;
-            Self::new(percentile.trim().parse().ok()?, latency).ok()
+            Some((percentile.trim().parse().ok()?, latency))
         };
-        parse().ok_or_else(|| format!("{text:?} is not an SLO, such as p99=200ms or p99.9=1s"))
+        let malformed = || format!("{text:?} is not an SLO, such as p99=200ms or p99.9=1s");
+        let (percentile, latency) = parts().ok_or_else(malformed)?;
+        Self::new(percentile, latency)
     }
 }
 

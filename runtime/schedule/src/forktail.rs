@@ -122,7 +122,12 @@ impl TaskTime {
 /// A job's quantile in units of β: −ln(1 − p^(1/(Nα))).
 fn tail_factor(probability: f64, fanout: usize, shape: f64) -> Result<f64, Error> {
     check(probability, fanout)?;
-    Ok(-allowance(probability, fanout as f64 * positive("shape", shape)?).ln())
+    let parts = fanout as f64 * positive("shape", shape)?;
+    // Each form loses its digits where the other keeps them.
+    Ok(match probability.powf(parts.recip()) {
+        in_time if in_time < 0.5 => -(-in_time).ln_1p(),
+        _ => -allowance(probability, parts).ln(),
+    })
 }
 
 fn check(probability: f64, fanout: usize) -> Result<(), Error> {

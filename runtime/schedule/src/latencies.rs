@@ -90,8 +90,14 @@ impl Latencies {
         *self = Self { count: self.count, ..latest };
     }
 
-    /// Halves the weight of every sample so far.
-    pub(crate) fn fade(&mut self) {
+    /// Halves the weight of every sample so far, unless they are worth no more than `floor` fresh ones.
+    pub fn fade_above(&mut self, floor: f64) {
+        if self.remembered() > floor {
+            self.fade();
+        }
+    }
+
+    fn fade(&mut self) {
         self.buckets.iter_mut().for_each(|(_, weight)| *weight /= 2);
         self.buckets.retain(|(_, weight)| *weight > 0);
         self.weight = self.buckets.iter().fold(0, |sum, (_, weight)| sum.saturating_add(*weight));

@@ -64,6 +64,11 @@ impl Scaler {
         self.service.record(time);
     }
 
+    /// The recent service times.
+    pub fn service_times(&self) -> &Latencies {
+        &self.service
+    }
+
     /// The pods wanted, at least one. Call it about once a second.
     pub fn tick(&mut self, now: Duration, queued: usize, pods: Census) -> usize {
         self.measure(now);
@@ -82,11 +87,9 @@ impl Scaler {
             let weight = since.map_or(1.0, |_| -(-seconds / RATE_MEMORY).exp_m1());
             self.rate += weight * (std::mem::take(&mut self.arrivals) as f64 / seconds - self.rate);
         }
-        // An idle service keeps a few samples for when work returns.
-        if now.saturating_sub(self.last_fade) >= SERVICE_HALF_LIFE
-            && self.service.remembered() > 8.0
-        {
-            self.service.fade();
+        if now.saturating_sub(self.last_fade) >= SERVICE_HALF_LIFE {
+            // An idle service keeps a few samples for when work returns.
+            self.service.fade_above(8.0);
             self.last_fade = now;
         }
     }

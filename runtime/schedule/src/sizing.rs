@@ -42,6 +42,15 @@ pub struct Capacity {
     pub pods: usize,
     /// The most that rate × service time may be.
     pub spare_load: f64,
+    /// The mean number of its pods that other services keep busy, below `pods`.
+    pub other_load: f64,
+}
+
+impl Capacity {
+    /// Services share a node's processors, so each runs at the speed that the others leave.
+    fn slowed(&self, service_time: f64, other_load: f64) -> f64 {
+        service_time / (1.0 - other_load / self.pods as f64).max(0.0)
+    }
 }
 
 /// The pods chosen for one node.
@@ -55,6 +64,8 @@ pub struct Allocation {
     pub pods: usize,
     /// The modelled time within which a subtask ends, at its share of the probability.
     pub latency: f64,
+    /// The most `other_load` beside which the node could still meet the demand.
+    pub tolerance: f64,
 }
 
 /// Demands that could be met. Each changes one term and keeps the others.
@@ -82,9 +93,13 @@ pub fn allocate(demand: &Demand, capacities: &[Capacity]) -> Option<Vec<Allocati
     let chosen = choices.get_mut(..demand.nodes).filter(|_| demand.is_valid())?;
     chosen.sort_by_key(|(node, _)| *node);
     let allocations = chosen.iter().map(|&(node, Choice { option, station, .. })| {
-        let unit = capacities[node].options[option].service_time;
+        let capacity = &capacities[node];
+        let service_time = capacity.options[option].service_time;
+        let unit = capacity.slowed(service_time, capacity.other_load);
         let latency = unit * station.quantile(demand.allowance(), demand.latency_in(unit));
-        Allocation { node, option, pods: station.pods, latency }
+        let bears = |other_load| demand.fewest_pods(service_time, capacity, other_load).is_some();
+        let tolerance = boundary(capacity.other_load, capacity.pods as f64, bears).unwrap_or(0.0);
+        Allocation { node, option, pods: station.pods, latency, tolerance }
     });
     Some(allocations.collect())
 }
@@ -148,19 +163,25 @@ impl Demand {
 
     fn cheapest(&self, capacity: &Capacity) -> Option<Choice> {
         let choices = capacity.options.iter().enumerate().filter_map(|(option, pod)| {
-            let station = self.fewest_pods(pod.service_time, capacity)?;
+            let station = self.fewest_pods(pod.service_time, capacity, capacity.other_load)?;
             Some(Choice { option, station, cost: station.pods as f64 * pod.cost })
         });
         choices.min_by(|a, b| a.cost.total_cmp(&b.cost))
     }
 
-    fn fewest_pods(&self, service_time: f64, capacity: &Capacity) -> Option<Station> {
-        let (load, time) = (self.rate * service_time, self.latency_in(service_time));
-        let allowance = self.allowance();
+    fn fewest_pods(
+        &self,
+        service_time: f64,
+        capacity: &Capacity,
+        other_load: f64,
+    ) -> Option<Station> {
+        let slowed = capacity.slowed(service_time, other_load);
+        let (time, allowance) = (self.latency_in(slowed), self.allowance());
         // No number of pods helps if service alone is too often late.
-        if !(load <= capacity.spare_load && (-time).exp() <= allowance) {
+        if !(self.rate * service_time <= capacity.spare_load && (-time).exp() <= allowance) {
             return None;
         }
-        Station::all(load, capacity.pods).find(|station| station.late(time) <= allowance)
+        Station::all(self.rate * slowed, capacity.pods)
+            .find(|station| station.late(time) <= allowance)
     }
 }

@@ -168,7 +168,8 @@ fn absurd_demands_do_no_harm() {
     let numbers = [f64::NAN, f64::INFINITY, -1.0, 0.0, 0.5, 1e300];
     for (a, b) in numbers.into_iter().flat_map(|a| numbers.map(|b| (a, b))) {
         let options = vec![PodOption { service_time: b, cost: a }];
-        let nodes = [Capacity { options, pods: usize::MAX, spare_load: f64::INFINITY }];
+        let nodes =
+            [Capacity { options, pods: usize::MAX, spare_load: f64::INFINITY, other_load: 0.0 }];
         for (rate, latency, probability) in [(a, 1.0, 0.9), (1.0, a, 0.9), (1.0, 1.0, a)] {
             for count in [0, 1, usize::MAX] {
                 let demand = Demand { rate, latency, probability, nodes: count };

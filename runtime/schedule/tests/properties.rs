@@ -154,6 +154,21 @@ fn late(rate: f64, service_time: f64, pods: usize, time: f64) -> f64 {
     (1.0 - waits) * (-time).exp() + waits * after_waiting
 }
 
+#[test]
+fn a_node_meets_a_demand_up_to_its_tolerance_of_other_load_and_no_further() {
+    let mut checked = 0;
+    for mut random in cases(200) {
+        let demand = Demand { nodes: 1, ..demand(&mut random) };
+        let mut node = capacities(&mut random).remove(0);
+        node.options.truncate(1);
+        let beside = |other_load| allocate(&demand, &[Capacity { other_load, ..node.clone() }]);
+        let Some(tolerance) = beside(0.0).map(|chosen| chosen[0].tolerance) else { continue };
+        assert!(beside(tolerance * 0.999).is_some() && beside(tolerance * 1.001).is_none());
+        checked += 1;
+    }
+    assert!(checked > 20);
+}
+
 fn demand(random: &mut Pcg64Mcg) -> Demand {
     Demand {
         rate: spread(random, 1.0, 1000.0),
@@ -170,7 +185,12 @@ fn capacities(random: &mut Pcg64Mcg) -> Vec<Capacity> {
             cost: random.random_range(1..5).into(),
         };
         let options = (0..2).map(option).collect();
-        Capacity { options, pods: random.random_range(1..9), spare_load: spread(random, 0.5, 20.0) }
+        Capacity {
+            options,
+            pods: random.random_range(1..9),
+            spare_load: spread(random, 0.5, 20.0),
+            other_load: 0.0,
+        }
     };
     (0..random.random_range(3..8)).map(|_| capacity(random)).collect()
 }

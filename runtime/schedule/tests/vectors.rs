@@ -182,6 +182,7 @@ fn options(given: &Value) -> Vec<PodOption> {
 }
 
 fn like_nodes(given: &Value, options: &[PodOption]) -> Vec<Capacity> {
-    let node = Capacity { options: options.to_vec(), pods: 1, spare_load: f64::INFINITY };
+    let node =
+        Capacity { options: options.to_vec(), pods: 1, spare_load: f64::INFINITY, other_load: 0.0 };
     vec![node; count(given, "n")]
 }

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout};
 
 use super::{
-    CounterOffer, LEASE, RENEWAL,
+    CounterOffer, LEASE, RENEWAL, Revision,
     claims::{Claim, Reserve, Room, Survey},
 };
 use crate::{FanoutStatus, Setback, ShareStatus, edge_node::EdgeNode, roster::Target};
@@ -23,7 +23,7 @@ use crate::{FanoutStatus, Setback, ShareStatus, edge_node::EdgeNode, roster::Tar
 /// Asks a cluster to set pods aside for a service, or to keep them.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Allocate {
-    pub service: Arc<str>,
+    pub service: Revision,
     pub selections: Arc<[Selection]>,
     pub contract: Contract,
     /// The budget of each of its tasks.
@@ -39,7 +39,7 @@ impl Message for Allocate {
 /// Frees a service's pods in a cluster.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Release {
-    pub service: Arc<str>,
+    pub service: Revision,
     pub selections: Arc<[Selection]>,
 }
 
@@ -51,6 +51,10 @@ impl Message for Release {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) enum Shortfall {
     Declined(CounterOffer),
+    /// No node has timed its subtasks lately, as after a restart.
+    Unmeasured,
+    /// Fewer nodes are up than its coverage needs.
+    NodesDown,
     Setback(Setback),
 }
 
@@ -65,6 +69,8 @@ pub(crate) struct Share {
 
 #[derive(Clone, Default)]
 pub(crate) struct Grant {
+    /// The revision for which the rest was chosen.
+    pub service: Revision,
     /// The nodes that its jobs ask, if that is not all.
     pub chosen: Option<BTreeSet<String>>,
     /// The pods that it had at the last renewal.
@@ -83,6 +89,14 @@ impl Share {
     pub fn renew(&mut self, budget: Budget) -> Grant {
         (self.renewed, self.probability) = (Instant::now(), budget.probability());
         self.grant.clone()
+    }
+
+    /// Takes what a renewal has granted. A new revision's response times start afresh.
+    pub fn settle(&mut self, grant: Grant) {
+        if grant.service != self.grant.service {
+            self.responses = Responses::default();
+        }
+        self.grant = grant;
     }
 
     pub fn status(&self, service: &str) -> ShareStatus {
@@ -111,18 +125,20 @@ pub(crate) async fn allocate_on(
     grant: &mut Grant,
 ) -> Result<Duration, Shortfall> {
     spread_over_areas(&mut nodes);
-    let service = || request.service.clone();
-    let rooms = ask_each(&mut nodes, |_| Survey { service: service() }).await;
+    let members = nodes.len();
+    let rooms = ask_each(&mut nodes, |_| Survey { service: request.service.clone() }).await;
     let (mut nodes, rooms): (Vec<_>, Vec<_>) =
         nodes.into_iter().zip(rooms).filter_map(|(node, room)| Some((node, room?))).unzip();
     grant.pods = rooms.iter().map(|room| room.pods).sum();
 
-    let choice = choose(request, &rooms);
-    let mut claims = grant.claims.clone();
+    let choice = choose(request, &rooms, members);
+    let (mut service, mut claims) = (&grant.service, grant.claims.clone());
     if let Ok((chosen, _)) = &choice {
+        service = &request.service;
         claims = chosen.iter().map(|(node, claim)| (nodes[*node].name.clone(), *claim)).collect();
     }
-    let reserve = |node: &str| Reserve { service: service(), claim: claims.get(node).copied() };
+    let reserve =
+        |node: &str| Reserve { service: service.clone(), claim: claims.get(node).copied() };
     let agreed = ask_each(&mut nodes, reserve).await;
     let (_, latency) = choice?;
     // Another service has taken a node's room since the survey.
@@ -130,54 +146,69 @@ pub(crate) async fn allocate_on(
         return Err(Shortfall::Setback(Setback::Overloaded));
     }
     grant.chosen = (request.contract.coverage < 1.0).then(|| claims.keys().cloned().collect());
-    grant.claims = claims;
+    (grant.service, grant.claims) = (request.service.clone(), claims);
     Ok(latency)
 }
 
-pub(crate) async fn release_on(mut nodes: Vec<Target<EdgeNode>>, service: Arc<str>) {
+pub(crate) async fn release_on(mut nodes: Vec<Target<EdgeNode>>, service: Revision) {
     ask_each(&mut nodes, |_| Reserve { service: service.clone(), claim: None }).await;
 }
 
 /// A claim for each chosen node, by its place among `rooms`, and the latency to expect.
+///
+/// Of the cluster's `members`, those that are down have no room.
 fn choose(
     request: &Allocate,
     rooms: &[Room],
+    members: usize,
 ) -> Result<(Vec<(usize, Claim)>, Duration), Shortfall> {
     let Allocate { contract, budget, .. } = request;
-    if rooms.is_empty() {
-        return Err(Shortfall::Setback(Setback::Unreachable));
+    let needed = ((members as f64 * contract.coverage - 1e-9).ceil() as usize).max(1);
+    if rooms.len() < needed {
+        return Err(Shortfall::NodesDown);
     }
     let kinds = if contract.pods.is_empty() { &[PodConfig::default()] } else { &contract.pods[..] };
     // A node that has run none of its subtasks yet is taken for as slow as the slowest that has.
     let slowest = rooms.iter().filter_map(|room| room.service_time).max();
+    if slowest.is_none() && !contract.gives_service_times() {
+        return Err(Shortfall::Unmeasured);
+    }
     let capacity = |room: &Room| {
-        let measured = room.service_time.or(slowest).unwrap_or(Duration::from_micros(1));
+        let measured = room.service_time.or(slowest).unwrap_or_default();
         let option = |kind: &PodConfig| PodOption {
             service_time: kind.service_time.map_or(measured, Duration::from).as_secs_f64(),
             cost: kind.cost.unwrap_or(kind.cpu),
         };
         let options = kinds.iter().map(option).collect();
-        Capacity { options, pods: room.pod_limit, spare_load: room.spare_load }
+        let Room { pod_limit, spare_load, other_load, .. } = *room;
+        Capacity { options, pods: pod_limit, spare_load, other_load }
     };
     let capacities = Vec::from_iter(rooms.iter().map(capacity));
     let demand = Demand {
         rate: contract.rate,
         latency: budget.latency().as_secs_f64(),
         probability: budget.probability(),
-        nodes: ((rooms.len() as f64 * contract.coverage - 1e-9).ceil() as usize).max(1),
+        nodes: needed,
     };
+    let longest = contract.timeout.map_or(Budget::MAX_TIMEOUT, Duration::from);
     let allocations = allocate(&demand, &capacities)
-        .ok_or_else(|| Shortfall::Declined(offer(&demand, &capacities)))?;
+        .ok_or_else(|| Shortfall::Declined(offer(&demand, &capacities, members, longest)))?;
     let claims = allocations.iter().map(|chosen| {
         let load = demand.rate * capacities[chosen.node].options[chosen.option].service_time;
-        (chosen.node, Claim { kind: kinds[chosen.option], pods: chosen.pods, load })
+        let (kind, pods, tolerance) = (kinds[chosen.option], chosen.pods, chosen.tolerance);
+        (chosen.node, Claim { kind, pods, load, tolerance })
     });
     let latency = allocations.iter().map(|chosen| chosen.latency).fold(0.0, f64::max);
     Ok((claims.collect(), Duration::try_from_secs_f64(latency).unwrap_or(Duration::MAX)))
 }
 
-/// The nearest contracts, in round figures on the safe side.
-fn offer(demand: &Demand, capacities: &[Capacity]) -> CounterOffer {
+/// The nearest contracts, in round figures on the safe side. No latency may exceed `longest`.
+fn offer(
+    demand: &Demand,
+    capacities: &[Capacity],
+    members: usize,
+    longest: Duration,
+) -> CounterOffer {
     let exact = counter_offer(demand, capacities);
     let rate = |rate: f64| two_digits(rate, f64::floor);
     let latency =
@@ -187,12 +218,13 @@ fn offer(demand: &Demand, capacities: &[Capacity]) -> CounterOffer {
         exact.latency.map(|latency| (demand.rate, latency)),
         exact.rate.map(|rate| (rate, demand.latency)),
     ];
+    let mut pairs = singles.into_iter().flatten().map(|(r, l)| (rate(r), latency(l)));
     CounterOffer {
         rate: exact.rate.map(rate),
-        latency: exact.latency.map(latency),
-        coverage: exact.nodes.map(|n| two_digits(n as f64 / capacities.len() as f64, f64::floor)),
+        latency: exact.latency.map(latency).filter(|latency| *latency <= longest),
+        coverage: exact.nodes.map(|n| two_digits(n as f64 / members as f64, f64::floor)),
         // Another cluster may have no single term in common with this one.
-        rate_and_latency: singles.into_iter().flatten().next().map(|(r, l)| (rate(r), latency(l))),
+        rate_and_latency: pairs.find(|(_, latency)| *latency <= longest),
     }
 }
 

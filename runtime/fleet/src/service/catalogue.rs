@@ -6,23 +6,28 @@ use jadeflow_flow::{Error, Plan, Scope, Selection, Timestamp, unknown};
 use jadeflow_schedule::{Basis, Budget, Latencies, Prediction, Responses};
 use jadeflow_store::Store;
 use jadeflow_topology::Contract;
-use tokio::sync::Mutex;
+use tokio::{sync::RwLock, time::Instant};
 
-use super::Deploy;
-use crate::{Answer, Refusal, ServiceState, ServiceStatus, job::budget};
+use super::{Deploy, Revision};
+use crate::{Answer, Metrics, Refusal, ServiceState, ServiceStatus, job::budget};
 
 const MAX_SERVICES: usize = 1000;
+/// Attained latencies lose half their weight this often, while there are enough for a p99.9.
+const LATENCY_HALF_LIFE: Duration = Duration::from_secs(60);
+const LATENCIES_KEPT: f64 = 2000.0;
 const RECORD_PREFIX: &str = "service/1/";
 
 pub(crate) struct Catalogue {
     pub services: BTreeMap<Arc<str>, Service>,
-    /// Held while allocating, so that two services never count on the same room.
-    pub turn: Arc<Mutex<()>>,
+    /// Held alone while admitting or ending a service, so that two never count on the same room.
+    /// Renewals share it.
+    pub turn: Arc<RwLock<()>>,
     store: Store,
 }
 
 pub(crate) struct Service {
     pub definition: Arc<Deploy>,
+    pub revision: Revision,
     /// Whether it stands in the topology.
     pub is_declared: bool,
     pub state: ServiceState,
@@ -31,8 +36,10 @@ pub(crate) struct Service {
     /// How many clusters it spans, and the latency that their models expect.
     pub clusters: usize,
     pub modelled: Option<Duration>,
+    jobs: u64,
     misses: u64,
     latencies: Latencies,
+    last_fade: Instant,
     /// By the number of clusters asked.
     responses: Responses,
 }
@@ -48,9 +55,14 @@ impl Catalogue {
         Ok(Self { services: all.map(entry).collect(), turn: Arc::default(), store: store.clone() })
     }
 
-    pub fn find(&self, name: &str) -> Result<(&Arc<str>, &Service), Refusal> {
-        let found = self.services.get_key_value(name);
+    pub fn find(&self, name: &str) -> Result<&Service, Refusal> {
+        let found = self.services.get(name);
         found.ok_or_else(|| Refusal::Invalid(unknown("service", name, self.services.keys())))
+    }
+
+    /// None once the revision has been replaced or ended.
+    pub fn current(&mut self, revision: &Revision) -> Option<&mut Service> {
+        self.services.get_mut(&revision.name).filter(|service| service.revision == *revision)
     }
 
     /// Checks that a client may deploy or undeploy under `name`.
@@ -83,13 +95,16 @@ impl Catalogue {
 impl Service {
     pub fn new(definition: Deploy) -> Self {
         Self {
+            revision: Revision { name: definition.name.as_str().into(), id: rand::random() },
             definition: Arc::new(definition),
             is_declared: false,
             state: ServiceState::Waiting("it is starting".to_owned()),
             selections: Arc::default(),
             clusters: 0,
             modelled: None,
+            jobs: 0,
             misses: 0,
+            last_fade: Instant::now(),
             latencies: Latencies::default(),
             responses: Responses::default(),
         }
@@ -110,15 +125,26 @@ impl Service {
     }
 
     /// Counts a job. A refused one has no latency to learn from, but it is a miss.
-    pub fn record(&mut self, outcome: &Result<Answer, Refusal>, latency: Duration) {
+    pub fn record(
+        &mut self,
+        outcome: &Result<Answer, Refusal>,
+        latency: Duration,
+        metrics: &Metrics,
+    ) {
         if matches!(outcome, Err(Refusal::Invalid(_) | Refusal::Plan(_))) {
             return;
         }
         let is_in_time = latency <= self.definition.contract.slo.latency();
         let is_whole = outcome.as_ref().is_ok_and(|answer| answer.coverage.is_as_promised());
-        self.misses += u64::from(!(is_in_time && is_whole));
-        self.latencies.record(latency);
+        let misses = u64::from(!(is_in_time && is_whole));
+        (self.jobs, self.misses) = (self.jobs + 1, self.misses + misses);
+        metrics.count_jobs(&self.definition.name, 1, misses);
+        if self.last_fade.elapsed() >= LATENCY_HALF_LIFE {
+            self.latencies.fade_above(LATENCIES_KEPT);
+            self.last_fade = Instant::now();
+        }
         if let Ok(answer) = outcome {
+            self.latencies.record(latency);
             self.responses.record(answer.fanout, latency);
         }
     }
@@ -131,7 +157,7 @@ impl Service {
             name: name.clone(),
             state: self.state.clone(),
             contract: contract.clone(),
-            jobs: self.latencies.count(),
+            jobs: self.jobs,
             misses: self.misses,
             attained: [0.5, 0.99, 0.999].map(|share| self.latencies.quantile(share)),
             predicted: self

@@ -8,7 +8,7 @@ pub(crate) mod allocation;
 pub(crate) mod catalogue;
 pub(crate) mod claims;
 
-use std::{fmt, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use jadeflow_actors::Message;
 use jadeflow_flow::{Plan, Scope};
@@ -19,6 +19,13 @@ use crate::{Answer, Refusal};
 
 const RENEWAL: Duration = Duration::from_secs(2);
 const LEASE: Duration = Duration::from_secs(15);
+
+/// One deployment of a service. What is measured of it says nothing of the next under that name.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Revision {
+    pub name: Arc<str>,
+    pub id: u64,
+}
 
 /// Asks the Master to take on a service, or to replace the one of that name.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -102,7 +109,9 @@ impl fmt::Display for CounterOffer {
             Some((rate, latency)) => {
                 write!(f, "it can offer a rate of {rate} with a latency of {latency:?}")
             }
-            None => write!(f, "its nodes have no pods to spare"),
+            None => {
+                write!(f, "its nodes can spare too little for anything near it, within the timeout")
+            }
         }
     }
 }

@@ -111,7 +111,12 @@ impl Service {
         };
         let options: Vec<_> = self.pod.iter().map(|pod| pod.0).collect();
         self.check_stable(&options)?;
-        let node = Capacity { options, pods: self.max_pods as usize, spare_load: f64::INFINITY };
+        let node = Capacity {
+            options,
+            pods: self.max_pods as usize,
+            spare_load: f64::INFINITY,
+            other_load: 0.0,
+        };
         let nodes = vec![node; demand.nodes];
         let Some(&[chosen, ..]) = allocate(&demand, &nodes).as_deref() else {
             return self.offer(&demand, counter_offer(&demand, &nodes));

@@ -20,6 +20,7 @@ use crate::{Error, Slo};
 #[derive(Subcommand)]
 pub(super) enum Simulation {
     /// JADE's experiment: every job goes to every node's FIFO queue
+    #[command(allow_negative_numbers = true)]
     Paper {
         /// The share of time that a node is busy; one or more
         #[arg(long, value_delimiter = ',', default_value = "0.45")]
@@ -37,12 +38,16 @@ pub(super) enum Simulation {
         run: Run,
     },
     /// Queue orders: 100 nodes, fan-outs 1, 10 and 100, and two SLOs
+    #[command(allow_negative_numbers = true)]
     Q(Options),
     /// The same with heavy-tailed service, and two pods on each node
+    #[command(allow_negative_numbers = true)]
     H(Options),
     /// Scalers: 16 nodes under an hour of swelling load with bursts
+    #[command(allow_negative_numbers = true)]
     S(Options),
     /// Predictions of p99 under lognormal service, beside the p99 of later jobs
+    #[command(allow_negative_numbers = true)]
     Predict {
         /// The share of time that a node is busy
         #[arg(long, default_value_t = 0.7)]
@@ -154,6 +159,11 @@ impl Options {
         let scenario = self.changes.apply(scenario);
         let curve = |&policy| Ok((policy, self.outcomes(Scenario { policy, ..scenario.clone() })?));
         let curves: Vec<Curve> = self.policy.iter().map(curve).collect::<Result<_, Error>>()?;
+        let mut types = curves.iter().flat_map(|(_, outcomes)| outcomes).flat_map(|o| &o.types);
+        if let Some(Tally { fanout, slo, .. }) = types.find(|tally| tally.latencies.count() == 0) {
+            let cause = format!("no job had fan-out {fanout} and {slo}; give a longer --duration");
+            return Err(Error::Invalid(cause));
+        }
         let rows = curves.iter().flat_map(|(policy, outcomes)| {
             outcomes.iter().flat_map(|outcome| self.rows(*policy, outcome))
         });

@@ -25,11 +25,15 @@ pub use service::ServiceTime;
 #[allow(missing_docs, reason = "the messages explain the fields")]
 pub enum Error {
     /// Work would arrive at least as fast as it is served.
-    #[error("a load of {load} is unstable: it must be below {capacity:.3}")]
+    #[error("a load of {load:?} is unstable: it must be below {capacity:.3}")]
     Unstable { load: f64, capacity: f64 },
     /// A setting makes no sense, or would take too long.
-    #[error("{name} must be from {low} to {high}, not {value}")]
+    #[error("{name} must be from {low} to {high}, not {}", brief(*.value))]
     OutOfRange { name: &'static str, low: f64, high: f64, value: f64 },
+}
+
+fn brief(number: f64) -> String {
+    if number.abs() < 1e15 { number.to_string() } else { format!("{number:e}") }
 }
 
 fn check(name: &'static str, value: f64, low: f64, high: f64) -> Result<(), Error> {

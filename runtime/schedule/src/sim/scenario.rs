@@ -147,7 +147,9 @@ impl Scenario {
         check("the number of pods", self.pods as f64, 1.0, 1000.0)?;
         check("the number of SLOs", self.slos.len() as f64, 1.0, 16.0)?;
         check("the number of fan-outs", self.fanouts.len() as f64, 1.0, 16.0)?;
-        self.fanouts.iter().try_for_each(|k| check("a fan-out", *k as f64, 1.0, nodes))?;
+        self.fanouts.iter().try_for_each(|k| {
+            check("each fan-out, which cannot exceed the nodes,", *k as f64, 1.0, nodes)
+        })?;
         let check_slo = |slo: &Slo| check("an SLO", slo.latency().as_secs_f64(), 1e-6, 3600.0);
         self.slos.iter().try_for_each(check_slo)?;
         self.service.check()?;
@@ -160,7 +162,7 @@ impl Scenario {
             check("nodes × duration × seeds", nodes * self.duration * seeds, 0.0, 1e8)?;
         }
         let subtasks = self.subtask_rate() * self.duration * seeds;
-        check("the number of subtasks", subtasks.round(), 1.0, 2e8)
+        check("the number of subtasks, which grows with the duration,", subtasks.round(), 1.0, 2e8)
     }
 }
 
