@@ -1,6 +1,7 @@
 //! Pods, queues and cancellation under load, with subtasks that sleep or wait for the test.
 
 use std::{
+    assert_matches,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering},
@@ -170,6 +171,6 @@ async fn a_replacement_is_judged_by_its_own_subtasks() {
     for _ in 0..100 {
         client.call("total").await.unwrap();
     }
-    assert!(matches!(client.deploy(service(&slow)).await, Err(Error::Declined(_))));
+    assert_matches!(client.deploy(service(&slow)).await, Err(Error::Declined(_)));
     assert!(client.call("total").await.unwrap().is_complete());
 }

@@ -268,7 +268,7 @@ fn implied_bind(address: &str) -> Result<SocketAddr, String> {
         let is_name = name.contains(|c: char| c.is_ascii_alphabetic())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
         let ip = if name == "localhost" { Ipv4Addr::LOCALHOST } else { Ipv4Addr::UNSPECIFIED };
-        Some(SocketAddr::from((ip, port.parse::<u16>().ok()?))).filter(|_| is_name)
+        is_name.then_some(SocketAddr::from((ip, port.parse::<u16>().ok()?)))
     };
     match address.parse::<SocketAddr>() {
         Ok(literal) if literal.ip().is_unspecified() => {

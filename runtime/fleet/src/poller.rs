@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Role, SensorState, Trouble, edge_node::EdgeNode, off_thread};
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
-const SLOWEST_RETRY: Duration = Duration::from_secs(60);
+const SLOWEST_RETRY: Duration = Duration::from_mins(1);
 
 /// Hands a node readings to commit, together with the progress that they make.
 #[derive(Serialize, Deserialize)]

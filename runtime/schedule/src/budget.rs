@@ -107,7 +107,7 @@ pub struct Budget {
 
 impl Budget {
     /// The longest that a job may take.
-    pub const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
+    pub const MAX_TIMEOUT: Duration = Duration::from_hours(1);
     pub(crate) const MIN_BOOST: f64 = -0.5;
     pub(crate) const MAX_BOOST: f64 = 1.0;
 

@@ -1,19 +1,21 @@
 //! The special functions and the search that the models share.
 
-use std::{f64::consts::PI, time::Duration};
+use std::{
+    f64::consts::{EULER_GAMMA, PI},
+    time::Duration,
+};
 
 /// Terms summed one by one before an asymptotic series is exact to 14 digits.
 const EXACT_TERMS: u32 = 20;
 
 /// H(a) = ψ(a + 1) − ψ(1), which for a whole number is Σ 1/k.
 pub(crate) fn harmonic(a: f64) -> f64 {
-    const EULER: f64 = 0.577_215_664_901_532_9;
     // ψ(z), by Stirling's series.
     let z = a + f64::from(EXACT_TERMS) + 1.0;
     let w = (z * z).recip();
     let digamma =
         z.ln() - 0.5 / z - w * (1.0 / 12.0 - w * (1.0 / 120.0 - w * (1.0 / 252.0 - w / 240.0)));
-    EULER + digamma - (1..=EXACT_TERMS).map(|k| (a + f64::from(k)).recip()).sum::<f64>()
+    EULER_GAMMA + digamma - (1..=EXACT_TERMS).map(|k| (a + f64::from(k)).recip()).sum::<f64>()
 }
 
 /// H₂(a) = ψ′(1) − ψ′(a + 1), which for a whole number is Σ 1/k².

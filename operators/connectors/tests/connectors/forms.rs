@@ -1,5 +1,7 @@
 //! Files as people save them.
 
+use std::assert_matches;
+
 use jadeflow_flow::Error;
 use serde_json::json;
 
@@ -215,7 +217,7 @@ fn unreadable_files_are_refused_with_the_cause() {
     assert_mentions(refusal(""), &["in.csv is empty"]);
     assert_mentions(refusal("2024-01-01,1\n2024-01-02,2\n"), &["no header"]);
     let nothing_readable = refusal("t,v\nyesterday,1\ntoday,2\n");
-    assert!(matches!(nothing_readable, Error::Input(_)));
+    assert_matches!(nothing_readable, Error::Input(_));
     assert_mentions(nothing_readable, &["no row can be read", "in.csv:2", "yesterday"]);
     assert_mentions(refusal(&format!("t,v\n{}", "x".repeat(2 << 20))), &["in.csv:2", "1 MiB"]);
     assert_mentions(refusal(&format!("t,v{}\n", ",x".repeat(5000))), &["4096 columns"]);

@@ -1,6 +1,6 @@
 //! Files as a sensor's readings.
 
-use std::{fs, path::Path};
+use std::{assert_matches, fs, path::Path};
 
 use jadeflow_flow::{Error, Rejects};
 use serde_json::{Value, json};
@@ -62,7 +62,7 @@ fn two_values_for_one_time_are_refused_before_any_reading() {
         let folder = folder_with(format!("t,register,v\n{rows}{time},export,2\n"));
         let mut source = open_file(folder.path(), json!({})).unwrap();
         let refusal = source.poll(&mut Rejects::default()).unwrap_err();
-        assert!(matches!(refusal, Error::Input(_)));
+        assert_matches!(refusal, Error::Input(_));
         assert_mentions(refusal, &[line, "column \"register\" tells them apart", "`key`"]);
     }
 }

@@ -28,7 +28,7 @@ fn a_value_depends_only_on_seed_meter_and_time() {
 
 #[test]
 fn readings_are_aligned_and_never_ahead() {
-    const HOUR: Duration = Duration::from_secs(3600);
+    const HOUR: Duration = Duration::from_hours(1);
     let mut source = open(json!({ "interval": "1h", "history": "1d" }));
     let mut times = Vec::new();
     let pause = loop {

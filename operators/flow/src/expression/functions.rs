@@ -187,10 +187,11 @@ impl Kernel {
                 )
             }
             Self::Case => {
+                let (branches, _) = arguments.as_chunks();
                 let chosen = |row: usize| {
-                    let mut branches = arguments.chunks_exact(2);
-                    let taken = branches.find(|branch| branch[0].booleans()[row] == Some(true));
-                    taken.map_or(last, |branch| &branch[1]).get(row)
+                    let taken =
+                        branches.iter().find(|[when, _]| when.booleans()[row] == Some(true));
+                    taken.map_or(last, |[_, then]| then).get(row)
                 };
                 Column::collect(last.value_type(), rows.map(chosen))
             }

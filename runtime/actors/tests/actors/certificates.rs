@@ -1,6 +1,6 @@
 //! The authority's files.
 
-use std::{fs, os::unix::fs::PermissionsExt, path::Path, time::Duration};
+use std::{assert_matches, fs, os::unix::fs::PermissionsExt, path::Path, time::Duration};
 
 use jadeflow_actors::{Authority, CertificateError, Identity, Peer};
 use rustls::pki_types::{CertificateDer, UnixTime, pem::PemObject};
@@ -90,7 +90,7 @@ fn a_missing_or_garbled_file_is_named() {
         fs::write(&path, "garbage").unwrap();
         assert!(describe(load(), &dir).starts_with(&format!("{file} does not hold a PEM")));
         fs::remove_file(&path).unwrap();
-        assert!(matches!(load(), CertificateError::Missing { path: missing } if missing == path));
+        assert_matches!(load(), CertificateError::Missing { path: missing } if missing == path);
     }
 }
 
@@ -99,7 +99,7 @@ fn bad_host_names_are_refused() {
     let dir = issued();
     for name in ["", "../ca", "a.b", "é", &"x".repeat(64)] {
         let outcome = issue(dir.path(), &Peer::host(name));
-        assert!(matches!(outcome, Err(CertificateError::BadHostName(_))), "{name}");
+        assert_matches!(outcome, Err(CertificateError::BadHostName(_)), "{name}");
     }
 }
 

@@ -1,6 +1,6 @@
 //! Starting and stopping systems, actors and their tasks.
 
-use std::{future::pending, net::UdpSocket, rc::Rc, sync::Arc, time::Duration};
+use std::{assert_matches, future::pending, net::UdpSocket, rc::Rc, sync::Arc, time::Duration};
 
 use jadeflow_actors::{
     Accepted, Actor, Context, Handler, Peer, Reply, SendError, SpawnError, System, SystemConfig,
@@ -98,7 +98,7 @@ async fn shutdown_drops_actors_and_their_tasks_and_frees_the_port() {
     hub.shutdown().await;
     assert_eq!(Arc::strong_count(&token), 1);
     UdpSocket::bind(address(&hub)).unwrap();
-    assert!(matches!(ask.await.unwrap(), Err(SendError::NoReply { .. })));
+    assert_matches!(ask.await.unwrap(), Err(SendError::NoReply { .. }));
     fleet.until_logged("the link to host hub ended").await;
     assert!(fleet.log().contains("the link to host hub ended: closed"));
 }

@@ -1,6 +1,6 @@
 //! Dialling, losing and regaining connections.
 
-use std::{net::UdpSocket, time::Duration};
+use std::{assert_matches, net::UdpSocket, time::Duration};
 
 use futures_util::future::join_all;
 use jadeflow_actors::{Peer, SendError, System, SystemConfig};
@@ -70,7 +70,7 @@ async fn a_link_too_slow_for_the_first_send_still_connects() {
     let fleet = Fleet::new();
     let (edge, _relay) = edge_behind_relay(&fleet, Duration::from_millis(600)).await;
     let probe = probe(&edge, "hub");
-    assert!(matches!(probe.tell(Note(1)).await, Err(SendError::Unreachable { .. })));
+    assert_matches!(probe.tell(Note(1)).await, Err(SendError::Unreachable { .. }));
     eventually(async || probe.ask(Notes()).await == Ok(vec![])).await;
 }
 

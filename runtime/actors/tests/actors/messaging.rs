@@ -1,6 +1,6 @@
 //! Tells and asks.
 
-use std::{collections::HashSet, sync::mpsc, time::Duration};
+use std::{assert_matches, collections::HashSet, sync::mpsc, time::Duration};
 
 use futures_util::future::join_all;
 use jadeflow_actors::{
@@ -208,7 +208,7 @@ async fn a_ref_to_a_clients_actor_is_not_sent() {
     let ours = client.spawn("ours", Probe::default()).unwrap();
     assert_eq!(ours.ask(WhoAmI()).await.unwrap(), "the client");
     let error = probe(&client, "hub").ask(CallBack(ours)).await.unwrap_err();
-    assert!(matches!(error, SendError::BadMessage { .. }), "{error}");
+    assert_matches!(error, SendError::BadMessage { .. });
 }
 
 #[tokio::test]

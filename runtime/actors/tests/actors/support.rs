@@ -119,7 +119,7 @@ pub async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     };
-    tokio::time::timeout(Duration::from_secs(60), wait).await.expect("it never happened");
+    tokio::time::timeout(Duration::from_mins(1), wait).await.expect("it never happened");
 }
 
 #[derive(Clone, Default)]

@@ -1,6 +1,6 @@
 //! Connections between ends that should not trust each other.
 
-use std::fs;
+use std::{assert_matches, fs};
 
 use jadeflow_actors::{Identity, Peer, SendError, System};
 
@@ -33,7 +33,7 @@ async fn a_stranger_that_trusts_the_listener_is_still_refused() {
     let foreign = fleet.dir().join("foreign");
     identity_in(&foreign, &Peer::Client);
     let ending = RawPeer::dial(fleet.dir(), &foreign, address(&hub)).await.closed().await;
-    assert!(matches!(ending, quinn::ConnectionError::ConnectionClosed(_)), "{ending}");
+    assert_matches!(ending, quinn::ConnectionError::ConnectionClosed(_));
     fleet.until_logged("its certificate is from another authority").await;
 }
 

@@ -13,7 +13,7 @@ use crate::{Answer, Metrics, Refusal, ServiceState, ServiceStatus, job::budget};
 
 const MAX_SERVICES: usize = 1000;
 /// Attained latencies lose half their weight this often, while there are enough for a p99.9.
-const LATENCY_HALF_LIFE: Duration = Duration::from_secs(60);
+const LATENCY_HALF_LIFE: Duration = Duration::from_mins(1);
 const LATENCIES_KEPT: f64 = 2000.0;
 const RECORD_PREFIX: &str = "service/1/";
 
