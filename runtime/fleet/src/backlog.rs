@@ -41,13 +41,14 @@ impl Backlog {
         Self { started: Instant::now(), pod_limit, state: Mutex::new(state) }
     }
 
-    /// Queues a subtask, or refuses it if it would time out before its turn. Returns how many of its
-    /// lane are queued or running.
+    /// Queues a subtask, or refuses it if it would time out before its turn. Returns the pods that
+    /// its lane needs at once.
     pub fn push(&self, subtask: Subtask, reserved_pods: usize) -> usize {
         let (now, budget) = (self.started.elapsed(), subtask.ticket.left());
         let mut state = self.state.lock();
         let shared_wait = state.work_before(&subtask) / self.pod_limit as u32;
         let State { queue, lanes } = &mut *state;
+        let is_on_demand = subtask.task.service.is_none();
         let traffic = lanes.entry(subtask.task.service.clone()).or_default();
         traffic.scaler.arrived(&budget);
         traffic.last_arrival = now;
@@ -60,7 +61,10 @@ impl Backlog {
             Ok(()) => traffic.queued += 1,
             Err(subtask) => subtask.reply.send(Err(Setback::Overloaded)),
         }
-        traffic.queued + traffic.running
+        match is_on_demand {
+            true => traffic.queued + traffic.running,
+            false => traffic.scaler.pods_to_clear(traffic.queued),
+        }
     }
 
     /// The most urgent subtask in a lane that the pod `may_run`. Call [`Self::finished`] after it.

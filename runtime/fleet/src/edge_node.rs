@@ -104,11 +104,10 @@ impl EdgeNode {
         });
     }
 
-    /// A job on demand gets a pod at once, where a service's lane waits for its scaler.
+    /// A job on demand gets a pod at once, and a service as soon as its queue is long.
     fn enqueue(&mut self, subtask: Subtask) {
         let lane = subtask.task.service.clone();
-        let open = self.backlog.push(subtask, self.reserved_pods(&lane));
-        let needed = if lane.is_none() { open.min(self.pod_limit) } else { 1 };
+        let needed = self.backlog.push(subtask, self.reserved_pods(&lane)).min(self.pod_limit);
         if self.wanted.get(&lane).is_some_and(|wanted| *wanted >= needed) {
             return self.pods.wake(&lane);
         }

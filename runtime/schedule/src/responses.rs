@@ -71,12 +71,14 @@ impl Responses {
 struct History {
     times: Latencies,
     latest: Latencies,
+    /// Whether the batch before was unusual.
+    was_shifted: bool,
 }
 
 impl History {
     const MEMORY: u32 = 1 << 21;
-    /// A shift is looked for after each batch of this many responses. In a smaller batch, the wake
-    /// of one very long subtask would pass for a shift.
+    /// A shift is two unusual batches of this many responses in a row. With less, the wake of one
+    /// very long subtask would pass for a shift.
     const BATCH: u64 = 16_384;
 
     fn record(&mut self, time: Duration) {
@@ -85,7 +87,8 @@ impl History {
         if self.latest.count() == Self::BATCH {
             let latest = std::mem::take(&mut self.latest);
             let usual = self.times.quantile(0.2)..=self.times.quantile(0.8);
-            if !usual.contains(&latest.quantile(0.5)) {
+            let is_shifted = !usual.contains(&latest.quantile(0.5));
+            if std::mem::replace(&mut self.was_shifted, is_shifted) && is_shifted {
                 self.times.keep_only(latest);
             }
         }

@@ -69,6 +69,15 @@ impl Scaler {
         &self.service
     }
 
+    /// The pods that would clear `queued` subtasks with no harm done. Pods that start at once can
+    /// follow this between ticks.
+    pub fn pods_to_clear(&self, queued: usize) -> usize {
+        let work = self.service.mean().unwrap_or_default().as_secs_f64() * queued as f64;
+        let pods =
+            self.hardest.map_or(0.0, |budget| work / (HARMLESS_WAIT * time_allowed(&budget)));
+        (pods.ceil() as usize).max(1)
+    }
+
     /// The pods wanted, at least one. Call it about once a second.
     pub fn tick(&mut self, now: Duration, queued: usize, pods: Census) -> usize {
         self.measure(now);

@@ -111,7 +111,7 @@ fn predictions_pass_from_the_model_to_measurements_and_follow_a_shift() {
         responses.predict(8, 0.99).unwrap()
     };
     assert_eq!(after(200, 1000).basis, Basis::Model);
-    let (slow, fast) = (after(60_000, 1000), after(30_000, 100));
+    let (slow, fast) = (after(60_000, 1000), after(50_000, 100));
     assert_eq!((slow.basis, fast.basis), (Basis::Measured, Basis::Measured));
     assert!(slow.latency.abs_diff(1198 * MS) < 12 * MS && fast.latency.abs_diff(298 * MS) < 3 * MS);
 }
