@@ -99,6 +99,24 @@ fn a_declined_service_holds_no_pods_and_each_counter_offer_is_then_accepted() {
 }
 
 #[test]
+fn services_share_a_pod_as_far_as_each_keeps_its_slo() {
+    let mut site = Site::with_two_nodes("");
+    site.edit("topology.toml", "cluster = 'north'", "cluster = 'north'\npods = 1");
+    site.write("total.toml", TOTAL);
+    site.spawn("all", "up");
+    site.whole_answer("power");
+    let deploy = |name: &str, rate: f64, slo: &str| {
+        let contract = format!("rate = {rate}\nslo = 'p99={slo}'\npods.small.service_time = '1s'");
+        site.write("service.toml", &format!("[services.{name}]\ngraph = 'total.toml'\n{contract}"));
+        site.run("deploy service.toml")
+    };
+    // Two nodes need 5.296 service times, over the share of the pod that all load leaves idle.
+    deploy("tight", 0.1, "10s").succeeded();
+    assert_mentions(&deploy("lax", 0.5, "10m").stderr, &["a rate of 0.37"]);
+    deploy("lax", 0.37, "10m").succeeded();
+}
+
+#[test]
 fn a_node_may_refuse_and_then_the_offer_is_a_coverage_whose_answers_are_partial() {
     let mut site = Site::with_two_nodes("");
     site.edit("topology.toml", "[nodes.school]", "[nodes.school]\nreservable = 0");

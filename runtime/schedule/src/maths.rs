@@ -45,7 +45,8 @@ pub(crate) fn boundary(good: f64, bad: f64, holds: impl Fn(f64) -> bool) -> Opti
     if !holds(good) {
         return None;
     }
-    let (mut good, mut bad) = (good.to_bits(), bad.to_bits());
+    // An empty sum is −0, whose bits sort last.
+    let (mut good, mut bad) = (good.abs().to_bits(), bad.abs().to_bits());
     while good.abs_diff(bad) > 1 {
         let middle = good.midpoint(bad);
         *(if holds(f64::from_bits(middle)) { &mut good } else { &mut bad }) = middle;
