@@ -48,8 +48,8 @@ impl Backlog {
         let mut state = self.state.lock();
         let shared_wait = state.work_before(&subtask) / self.pod_limit as u32;
         let State { queue, lanes } = &mut *state;
-        let is_on_demand = subtask.task.service.is_none();
-        let traffic = lanes.entry(subtask.task.service.clone()).or_default();
+        let lane = subtask.task.service.clone();
+        let traffic = lanes.entry(lane.clone()).or_default();
         traffic.scaler.arrived(&budget);
         traffic.last_arrival = now;
         let own_wait = traffic.queued_work().checked_div(reserved_pods as u32);
@@ -61,10 +61,7 @@ impl Backlog {
             Ok(()) => traffic.queued += 1,
             Err(subtask) => subtask.reply.send(Err(Setback::Overloaded)),
         }
-        match is_on_demand {
-            true => traffic.queued + traffic.running,
-            false => traffic.scaler.pods_to_clear(traffic.queued),
-        }
+        traffic.pods_wanted(&lane, traffic.scaler.pods_to_clear(traffic.queued))
     }
 
     /// The most urgent subtask in a lane that the pod `may_run`. Call [`Self::finished`] after it.
@@ -120,13 +117,18 @@ impl Backlog {
         });
         let want = |(lane, traffic): (&Lane, &mut Traffic)| {
             let scaled = traffic.scaler.tick(now, traffic.queued, census(lane));
-            (lane.clone(), if lane.is_some() { scaled } else { traffic.queued + traffic.running })
+            (lane.clone(), traffic.pods_wanted(lane, scaled))
         };
         lanes.iter_mut().map(want).collect()
     }
 }
 
 impl Traffic {
+    /// A service has its `scaled` pods, and each job on demand has one of its own.
+    fn pods_wanted(&self, lane: &Lane, scaled: usize) -> usize {
+        if lane.is_some() { scaled } else { self.queued + self.running }
+    }
+
     fn service_time(&self) -> Duration {
         self.scaler.service_times().mean().unwrap_or_default()
     }
