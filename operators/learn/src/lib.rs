@@ -7,26 +7,19 @@
 //! to a [`Server`], which answers with [`Push`]es. Statistics travel; rows never do.
 
 mod examples;
+mod label;
 mod learner;
+mod model;
 mod server;
 mod slot;
 mod sync;
 mod trainer;
 
 pub use examples::Recipe;
-pub use learner::{Learner, Prediction};
+pub use label::{Label, Prediction};
+pub use learner::Learner;
+pub use model::{BuildModel, Model, Refused, check_features, decode, encode};
 pub use server::Server;
 pub use slot::Slot;
 pub use sync::{Push, Stamp, Upload};
 pub use trainer::{Scores, Trainer};
-
-/// Why a row or a message was not taken. Nothing was changed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-pub enum Refused {
-    /// A feature is not finite, or so large that its square would not be.
-    #[error("a feature is not a number below 1e100")]
-    Feature,
-    /// The number of features or classes, or a statistic, does not fit the model.
-    #[error("the statistics do not fit this model")]
-    Shape,
-}

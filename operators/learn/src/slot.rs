@@ -41,7 +41,7 @@ impl Slot {
         if self.classes.iter().any(|class| class.features.len() != features.len()) {
             return Err(Refused::Shape);
         }
-        features.iter().all(|x| x.abs() < MAX_FEATURE).then_some(()).ok_or(Refused::Feature)
+        crate::check_features(features, features.len())
     }
 
     /// Lets time pass until `tick`. Time never runs backwards.

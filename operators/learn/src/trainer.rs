@@ -9,7 +9,8 @@ use jadeflow_flow::{Batch, Error, Zone, codec, reading};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Learner, Prediction, Recipe,
+    Learner, Recipe,
+    learner::Prediction,
     examples::{Examples, History},
 };
 

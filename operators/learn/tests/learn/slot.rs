@@ -53,7 +53,7 @@ fn an_empty_slot_is_uniform_and_an_empty_class_impossible() {
 fn a_refused_row_changes_nothing() {
     let mut slot = Slot::new(8.0, 2, 2);
     for bad in [f64::NAN, f64::INFINITY, -1e100] {
-        assert_eq!(slot.learn(&[1.0, bad], 0), Err(Refused::Feature));
+        assert_eq!(slot.learn(&[1.0, bad], 0), Err(Refused::Feature(1)));
     }
     assert_eq!(slot.learn(&[1.0], 0), Err(Refused::Shape));
     assert_eq!(slot.learn(&[1.0, 2.0], 2), Err(Refused::Shape));
