@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Learner, Recipe,
-    learner::Prediction,
     examples::{Examples, History},
+    learner::Prediction,
 };
 
 /// A [`Learner`] fed from one sensor's readings.

@@ -1,0 +1,5 @@
+//! The built-in models.
+
+mod ridge;
+
+pub use ridge::Ridge;
