@@ -3,6 +3,7 @@
 mod demo;
 mod files;
 mod load;
+mod mapping;
 mod output;
 mod plan;
 mod query;

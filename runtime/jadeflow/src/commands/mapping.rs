@@ -1,0 +1,152 @@
+//! The options that say where in a file a sensor's readings are.
+
+use std::path::Path;
+
+use clap::Args;
+use jadeflow_connectors::SensorSource;
+use jadeflow_flow::{
+    self as flow, Batch, Mistake, Mistakes, OpenSource, Polled, Rejects, Settings, reading::Kind,
+};
+use serde_json::{Value as Json, json};
+
+use super::{output::plural, question::positive_length};
+use crate::{Error, Length, Zone};
+
+/// Each key of a `source` table that a flag sets, with that flag.
+const FLAGS: [(&str, &str); 11] = [
+    ("time", "--time"),
+    ("value", "--value"),
+    ("key", "--key"),
+    ("where", "--where"),
+    ("tz", "--file-tz"),
+    ("stamp", "--stamp"),
+    ("interval", "--interval"),
+    ("decimal", "--decimal"),
+    ("date_order", "--date-order"),
+    ("epoch", "--epoch"),
+    ("encoding", "--encoding"),
+];
+
+#[derive(Args)]
+#[command(next_help_heading = "Reading a file (only what it cannot settle itself)")]
+pub(super) struct Mapping {
+    /// The column of times, or those of the date and the time of day
+    #[arg(long, value_name = "COL[,COL]", value_delimiter = ',')]
+    time: Option<Vec<String>>,
+    /// The column of values
+    #[arg(long, value_name = "COL")]
+    value: Option<String>,
+    /// The column that tells series apart
+    #[arg(long, value_name = "COL")]
+    key: Option<String>,
+    /// Only rows that meet this SQL condition
+    #[arg(long = "where", value_name = "EXPR")]
+    condition: Option<String>,
+    /// The zone of stamps that have no offset [default: --tz]
+    #[arg(long, value_name = "ZONE")]
+    file_tz: Option<Zone>,
+    /// Which end of its interval a stamp marks
+    #[arg(long, value_parser = ["start", "end"], requires_if("end", "interval"))]
+    stamp: Option<String>,
+    /// The time between two readings of a series
+    #[arg(long, value_name = "LENGTH", value_parser = positive_length)]
+    pub interval: Option<Length>,
+    /// What a value stands for: gauge, counter, interval-energy or mean-power
+    #[arg(long)]
+    pub kind: Option<Kind>,
+    /// The unit of the values
+    #[arg(long)]
+    pub unit: Option<String>,
+    /// The decimal mark
+    #[arg(long, value_name = "MARK", value_parser = [".", ","])]
+    decimal: Option<String>,
+    /// How to read a date such as 01/02/03
+    #[arg(long, value_name = "ORDER", value_parser = ["day-first", "month-first", "year-first"])]
+    date_order: Option<String>,
+    /// The unit of times that count from 1970, such as s or ms
+    #[arg(long, value_name = "UNIT")]
+    epoch: Option<String>,
+    /// The file's encoding, such as windows-1252
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
+}
+
+impl Mapping {
+    /// Hands a file's readings to `take`, each series in order of time, and warns of rejected rows.
+    ///
+    /// Stamps with no offset are local to `--file-tz` or, without that, to `zone`.
+    pub fn read(&self, file: &Path, zone: &Zone, mut take: impl FnMut(Batch)) -> Result<(), Error> {
+        let (table, mut rejects) = (self.source_table(file), Rejects::default());
+        let mut read_all = || {
+            let mut mistakes = Mistakes::default();
+            let source = Settings::read(&table, &[""; 0], &mut mistakes, |settings| {
+                SensorSource::read(settings, Path::new(""), zone)
+            });
+            let mut source = mistakes.or_ok(source)?.open()?;
+            while let Polled::Rows(batch) = source.poll(&mut rejects)? {
+                take(batch);
+            }
+            Ok(())
+        };
+        let outcome = read_all().map_err(|error| explain(error, file));
+        warn(&rejects, file);
+        outcome
+    }
+
+    /// The `source` table that says the same as these flags.
+    fn source_table(&self, file: &Path) -> Json {
+        let table = json!({
+            "type": "file",
+            "path": file.to_string_lossy(),
+            "time": self.time,
+            "value": self.value,
+            "key": self.key,
+            "where": self.condition,
+            "tz": self.file_tz,
+            "stamp": self.stamp,
+            "interval": self.interval,
+            "decimal": self.decimal,
+            "date_order": self.date_order,
+            "epoch": self.epoch,
+            "encoding": self.encoding,
+        });
+        let settings = table.as_object().into_iter().flatten();
+        settings.filter(|(_, value)| !value.is_null()).map(|(k, v)| (k, v.clone())).collect()
+    }
+}
+
+fn warn(rejects: &Rejects, file: &Path) {
+    for reject in &rejects.first {
+        eprintln!("warning: rejected {}: {}", reject.place, with_flags(&reject.reason));
+    }
+    if rejects.count > rejects.first.len() as u64 {
+        eprintln!("warning: rejected {} of {}", plural(rejects.count, "row"), file.display());
+    }
+}
+
+/// Words a source's error for someone who typed flags, and has no `source` table.
+fn explain(error: flow::Error, file: &Path) -> Error {
+    let line = |Mistake { path, message }: &Mistake| {
+        let flag = FLAGS.iter().find(|(key, _)| path.first().is_some_and(|first| first == key));
+        let flag = flag.map(|(_, flag)| format!("{flag}: ")).unwrap_or_default();
+        let name = file.display().to_string();
+        let place = if message.contains(&name) { String::new() } else { format!("{name}: ") };
+        format!("{place}{flag}{}", with_flags(message))
+    };
+    match error {
+        flow::Error::Invalid(mistakes) => {
+            Error::Invalid(Vec::from_iter(mistakes.0.iter().map(line)).join("\n"))
+        }
+        flow::Error::Input(cause) => Error::Invalid(with_flags(&cause)),
+        other => other.into(),
+    }
+}
+
+/// Replaces each key that `advice` names, as `` `key` `` or as `key = "value"`, with its flag.
+fn with_flags(advice: &str) -> String {
+    FLAGS.iter().fold(advice.to_owned(), |advice, (key, flag)| {
+        advice
+            .replace(&format!("`{key}`"), flag)
+            .replace(&format!(" {key} = \""), &format!(" {flag} \""))
+    })
+}
