@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, ops::RangeInclusive};
 
-use crate::{Batch, Error, Output, Registry, Schema, Settings, Timestamp};
+use crate::{Batch, Error, Output, Registry, Schema, Settings, Timestamp, reading::Site};
 
 /// A step that turns one or more streams into another.
 ///
@@ -35,6 +35,9 @@ pub trait Operator: Send {
     fn restore(&mut self, _snapshot: &[u8]) -> Result<(), Error> {
         Ok(())
     }
+
+    /// Tells a step that reads a job's sensor directly where it runs, before its node's first row.
+    fn begin_rows(&mut self, _site: &Site) {}
 
     /// Tells a step placed as [`Placement::Merged`] that its node has no more rows. Whatever it still
     /// holds afterwards goes up in its snapshot.

@@ -4,7 +4,9 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Batch, Field, Schema, Texts, Timestamp, Type, codec::serde_as_text, unknown};
+use crate::{
+    Batch, Field, Length, Schema, Texts, Timestamp, Type, Zone, codec::serde_as_text, unknown,
+};
 
 /// The column that names a reading's series. It is null for a sensor with a single series.
 pub const KEY: usize = 0;
@@ -29,6 +31,19 @@ pub fn batch(keys: Texts, times: Vec<Timestamp>, values: Vec<f64>) -> Batch {
 pub fn columns(readings: &Batch) -> (&Texts, &[Timestamp], &[f64]) {
     let columns = readings.columns();
     (columns[KEY].texts(), columns[TIME].times(), columns[VALUE].numbers())
+}
+
+/// What a node knows about the readings that it gives a job.
+#[derive(Debug, Clone)]
+pub struct Site {
+    /// Its area, as the job's `area` column shows it.
+    pub area: String,
+    /// Its clock.
+    pub zone: Zone,
+    /// What the values stand for.
+    pub kind: Kind,
+    /// The time between two readings of a series, if its owner states it.
+    pub interval: Option<Length>,
 }
 
 /// How true a sensor's values are, from 0 to 1. A meter that is right within 0.5% has 0.995.

@@ -63,7 +63,8 @@ impl EdgeNode {
         let shelved = |offer: &Offer| {
             (offer.sensor.clone(), (offer.clone(), sensors[&offer.sensor].readings.clone()))
         };
-        let shelf = Shelf { sensors: offers.iter().map(shelved).collect(), registry };
+        let zone = config.zone.clone();
+        let shelf = Shelf { sensors: offers.iter().map(shelved).collect(), registry, zone };
         let backlog = Arc::new(Backlog::new(config.queue, pod_limit));
         Self {
             name: name.to_owned(),

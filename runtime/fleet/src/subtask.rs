@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use jadeflow_actors::Reply;
 use jadeflow_flow::{
-    Batch, Job, Registry, Timestamp,
+    Batch, Job, Registry, Timestamp, Zone,
     reading::{self, Conversion},
 };
 use jadeflow_run::DiskSort;
@@ -28,6 +28,8 @@ pub(crate) struct Shelf {
     /// The shared sensors, by name.
     pub sensors: BTreeMap<String, (Offer, Sensor)>,
     pub registry: Arc<Registry>,
+    /// The site's clock.
+    pub zone: Zone,
 }
 
 /// The readings that this node has for one of a job's selections.
@@ -58,7 +60,8 @@ impl Subtask {
 
         // The store gives one series after another, which will do for most jobs.
         let mut sorted = Vec::new();
-        for Scan { selection, readings, conversion, .. } in scans {
+        for Scan { selection, offer, readings, conversion } in scans {
+            job.begin(selection, area, &shelf.zone, offer.kind, offer.interval);
             let mut sort = job.needs_order().then(|| DiskSort::new(reading::TIME));
             readings.scan(&job.selections()[selection].times.clone(), |batch| {
                 go_on()?;

@@ -13,8 +13,9 @@ use cut::Cut;
 pub use selection::{Scope, Selection};
 
 use crate::{
-    Area, Batch, Dataflow, Deliver, Error, Mistakes, Plan, Registry, Schema, StateLimit, Table,
-    Texts, Timestamp, reading,
+    Area, Batch, Dataflow, Deliver, Error, Length, Mistakes, Plan, Registry, Schema, StateLimit,
+    Table, Texts, Timestamp, Zone,
+    reading::{self, Kind, Site},
 };
 
 /// What one node, or all nodes below a tier, contribute to a job: aggregates, never readings.
@@ -103,6 +104,23 @@ impl Job {
         self.dataflow.sink_schema(sink)
     }
 
+    /// Tells the steps that read a selection about the node in `area`, even if it has no readings.
+    pub fn begin(
+        &mut self,
+        selection: usize,
+        area: &Area,
+        zone: &Zone,
+        kind: Kind,
+        interval: Option<Length>,
+    ) {
+        let area = self.selections[selection].shown(area).to_owned();
+        let site = Site { area, zone: zone.clone(), kind, interval };
+        let stream = self.dataflow.sources[self.sensors[selection]];
+        for stage in self.dataflow.stages.iter_mut().filter(|stage| stage.inputs == [stream]) {
+            stage.operator.begin_rows(&site);
+        }
+    }
+
     /// Takes selected readings from a node in `area`.
     pub fn push(&mut self, selection: usize, readings: &Batch, area: &Area) -> Result<(), Error> {
         if !self.tables.is_empty() {
@@ -110,7 +128,7 @@ impl Job {
             // Until its first watermark, a lookup holds every row back.
             self.advance_all(Timestamp::MIN.shifted(1), &mut ignore)?;
         }
-        let area = area.truncated(self.selections[selection].area_depth.unwrap_or(usize::MAX));
+        let area = self.selections[selection].shown(area);
         let mut columns = readings.columns().to_vec();
         columns.push(Texts::repeat(area, readings.len()).into());
         self.dataflow.push(self.sensors[selection], Batch::new(columns), &mut ignore)

@@ -64,6 +64,11 @@ impl Selection {
     /// The `type` of such a source.
     pub const OPERATOR: &str = "sensor";
 
+    /// What the `area` column shows of a node's area.
+    pub(super) fn shown<'a>(&self, area: &'a Area) -> &'a str {
+        area.truncated(self.area_depth.unwrap_or(usize::MAX))
+    }
+
     /// Reads a source's settings, which may also rename its columns and give them a clock.
     pub(super) fn read(settings: &mut Settings<'_>) -> Option<(Self, Schema)> {
         let (sensor, unit) = (settings.required("sensor"), settings.optional("unit"));
