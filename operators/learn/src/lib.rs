@@ -7,6 +7,7 @@
 //! to a [`Server`], which answers with [`Push`]es. Statistics travel; rows never do.
 
 mod examples;
+pub mod forecast;
 mod label;
 mod learner;
 mod model;

@@ -45,6 +45,13 @@ impl Ridge {
         Moments { weight: 0.0, means, products }.into()
     }
 
+    /// Learns a row that is known to be sound, as if it were `weight` rows.
+    pub(crate) fn learn_weighted(&mut self, features: &[f64], label: f64, weight: f64) {
+        if weight > NEGLIGIBLE_WEIGHT {
+            self.change().pool(weight, features.iter().chain([&label]));
+        }
+    }
+
     fn features(&self) -> usize {
         self.moments.means.len() - 1
     }
@@ -60,8 +67,7 @@ impl Model for Ridge {
     fn learn(&mut self, features: &[f64], label: &Label) -> Result<(), Refused> {
         check_features(features, self.features())?;
         label.check()?;
-        let label = label.number().ok_or(Refused::Label)?;
-        self.change().pool(1.0, features.iter().chain([&label]));
+        self.learn_weighted(features, label.number().ok_or(Refused::Label)?, 1.0);
         Ok(())
     }
 
