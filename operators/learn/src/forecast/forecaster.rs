@@ -9,6 +9,7 @@ use super::{
     Series,
     blend::{Blend, MODELS},
     calibration::Calibration,
+    grid::HOUR,
     row::{FEATURES, Row},
 };
 use crate::{Model, Prediction, Ridge};
@@ -21,6 +22,8 @@ const MODEL_MEMORY: Memory = Memory { hours: 4000.0, least_lessons: 1000.0 };
 const BLEND_MEMORY: Memory = Memory { hours: 500.0, least_lessons: 100.0 };
 /// How far back the errors go that set prediction intervals.
 const CALIBRATION_MEMORY: Memory = Memory { hours: 1000.0, least_lessons: 250.0 };
+/// Errors within one lead of each other are alike, so intervals rest on at least so many leads.
+const CALIBRATION_LEADS: f64 = 40.0;
 /// Models are fitted again once this share of their rows is new.
 const REFIT_SHARE: f64 = 0.02;
 /// Rows that are off by more than so many usual errors weigh less, as with Huber's loss.
@@ -75,6 +78,9 @@ struct Memory {
 
 impl<'a> Forecaster<'a> {
     pub fn new(series: &'a Series, lead: i64, level: f64) -> Self {
+        let lead_hours = lead as f64 * in_hours(series.step());
+        let hours = CALIBRATION_MEMORY.hours.max(CALIBRATION_LEADS * lead_hours);
+        let errors = Memory { hours, ..CALIBRATION_MEMORY }.lessons(series);
         Self {
             series,
             lead,
@@ -84,7 +90,7 @@ impl<'a> Forecaster<'a> {
             margins: None,
             waiting: VecDeque::new(),
             blend: Blend::new(BLEND_MEMORY.lessons(series)),
-            calibration: Calibration::new(level, CALIBRATION_MEMORY.lessons(series) as usize),
+            calibration: Calibration::new(level, errors as usize),
         }
     }
 
@@ -174,7 +180,10 @@ fn estimate(model: &Ridge, features: &[f64]) -> f64 {
 
 impl Memory {
     fn lessons(&self, series: &Series) -> f64 {
-        let spacing_hours = series.step().max(LESSON_SPACING).nanos() as f64 / 3.6e12;
-        (self.hours / spacing_hours).max(self.least_lessons)
+        (self.hours / in_hours(series.step().max(LESSON_SPACING))).max(self.least_lessons)
     }
+}
+
+fn in_hours(length: Length) -> f64 {
+    length.nanos() as f64 / HOUR.nanos() as f64
 }

@@ -52,10 +52,19 @@ impl Readings {
         Ok(Series::new(grid, zone.clone(), self.slots(kind, interval, grid)))
     }
 
-    /// Whether its values rise and never fall, as those of a counter.
-    pub fn only_rises(&self) -> bool {
-        let known = || self.values.iter().filter(|value| !value.is_nan());
-        known().is_sorted() && known().next() < known().next_back()
+    /// Whether its values rise and hardly ever fall, as those of a counter.
+    pub fn looks_like_a_counter(&self) -> bool {
+        let pairs = || self.values.array_windows();
+        let falls = pairs().filter(|[before, after]| after < before).count();
+        pairs().filter(|[before, after]| after > before).count() > 20 * (falls + 1)
+    }
+
+    /// Keeps only what [`Self::recent_interval`] and [`Self::latest`] need.
+    pub(super) fn forget_old(&mut self) {
+        let latest = self.values.iter().rposition(|value| !value.is_nan());
+        let old = latest.unwrap_or(self.values.len()).saturating_sub(SAMPLED_STAMPS);
+        self.times.drain(..old);
+        self.values.drain(..old);
     }
 
     /// The interval that the latest readings show.

@@ -1,6 +1,6 @@
 //! The job that forecasts on each node, and adds the forecasts up by area.
 
-use std::{collections::BTreeMap, iter::repeat_n, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use jadeflow_flow::{
     Batch, Build, BuildOperator, Error, Field, Length, Needs, Operator, Output, Placement, Schema,
@@ -46,9 +46,11 @@ pub struct Outlook {
 /// The sum of some nodes' forecasts.
 #[derive(Default, Serialize, Deserialize)]
 struct Sum {
-    nodes: f64,
-    /// Those of the nodes that gave a forecast.
-    forecasters: f64,
+    /// How many nodes or clusters were added here. A tier does not tell the next how many it has.
+    #[serde(skip)]
+    parts: f64,
+    /// The share of them that gave a forecast.
+    share: f64,
     forecasts: Vec<Forecast>,
 }
 
@@ -67,7 +69,7 @@ impl Outlook {
     }
 
     fn rows(&self, area: &str, sum: &Sum) -> Batch {
-        let Sum { nodes, forecasters, forecasts } = sum;
+        let Sum { share, forecasts, .. } = sum;
         let (rows, grid) = (forecasts.len().max(1), self.grids.get(area));
         let time = |slot: usize| grid.map_or(Timestamp::NULL, |grid| grid.start(slot as i64));
         let numbers = |number: fn(&Forecast) -> Option<f64>| {
@@ -85,7 +87,7 @@ impl Outlook {
             numbers(|forecast| Some(forecast.bounds?[0])).into(),
             numbers(|forecast| Some(forecast.bounds?[1])).into(),
             Texts::from_iter((0..rows).map(method)).into(),
-            Vec::from_iter(repeat_n(forecasters / nodes, rows)).into(),
+            vec![*share; rows].into(),
         ])
     }
 }
@@ -107,8 +109,8 @@ impl Sum {
     /// Bounds add too, as if all nodes erred together. Where they do not, the interval is wider
     /// than it need be.
     fn add(&mut self, other: Self) {
-        self.nodes += other.nodes;
-        self.forecasters += other.forecasters;
+        self.parts += 1.0;
+        self.share += (other.share - self.share) / self.parts;
         if self.forecasts.is_empty() {
             self.forecasts = other.forecasts;
             return;
@@ -154,8 +156,8 @@ impl Operator for Outlook {
         if let Some(Site { area, zone, .. }) = self.scan.site.take() {
             let series = self.total.take().map(|(_, total)| total.series(zone));
             let forecasts = series.and_then(|series| coming_values(&series, self.request));
-            let forecasters = f64::from(forecasts.is_some());
-            let sum = Sum { nodes: 1.0, forecasters, forecasts: forecasts.unwrap_or_default() };
+            let share = f64::from(forecasts.is_some());
+            let sum = Sum { parts: 1.0, share, forecasts: forecasts.unwrap_or_default() };
             self.areas.entry(area).or_default().add(sum);
         }
         Ok(())

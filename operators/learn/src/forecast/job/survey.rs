@@ -63,7 +63,9 @@ impl Operator for Survey {
     }
 
     fn process(&mut self, _: usize, batch: Batch, _: &mut Output) -> Result<(), Error> {
-        self.scan.push(&batch, noting(&mut self.series))
+        self.scan.push(&batch, noting(&mut self.series))?;
+        self.scan.readings.forget_old();
+        Ok(())
     }
 
     fn end_rows(&mut self) -> Result<(), Error> {
