@@ -9,7 +9,7 @@ use crate::support::{Site, free_address};
 const QUERY: &str = "demand --by area --agg count,sum,min,max";
 
 /// A site with the zones' topology, its hosts, and the rows that `QUERY` should give.
-fn grid() -> (Site, Vec<String>, Value) {
+pub fn grid() -> (Site, Vec<String>, Value) {
     let data = PathBuf::from(env::var_os("JADEFLOW_TEST_DATA").expect("JADEFLOW_TEST_DATA is set"));
     let folder = data.join("grid").canonicalize().unwrap();
     let read = |name| fs::read_to_string(folder.join(name)).unwrap();

@@ -6,6 +6,7 @@ mod commands;
 mod embedding;
 mod example;
 mod failures;
+mod forecast;
 mod graph_files;
 mod grid;
 mod jobs;

@@ -124,6 +124,8 @@ pub enum Setback {
     /// The only setback that fails the whole job.
     #[error("the answer is too large; use larger windows, fewer keys or a shorter range")]
     TooLarge,
+    #[error("too few recent readings to forecast")]
+    TooFewReadings,
 }
 
 /// Logs the error here, and keeps only its kind for the way up.

@@ -7,7 +7,8 @@ use jadeflow_fleet::{Jadelet, Master, Retire, Role, Undeploy};
 use jadeflow_flow::unknown;
 
 use crate::{
-    Call, Error, Graph, Job, Query, Service, Status, Topology, identity::OwnedSystem, off_thread,
+    Call, Error, Forecast, Graph, Job, Query, Service, Status, Topology, identity::OwnedSystem,
+    off_thread,
 };
 
 /// How long a host has to answer anything but a job.
@@ -34,6 +35,11 @@ impl Client {
     /// Begins a job over every node that has `sensor`. Await it to run it.
     pub fn query(&self, sensor: impl Into<String>) -> Query {
         Query::new(self.clone(), sensor.into())
+    }
+
+    /// Begins a forecast of `sensor` in every area that has it. Await it to run it.
+    pub fn forecast(&self, sensor: impl Into<String>) -> Forecast {
+        Forecast::new(self.clone(), sensor.into())
     }
 
     /// Begins a job that runs `graph`, whose sources include sensors. Await it to run it.

@@ -2,6 +2,7 @@
 
 use jadeflow_actors::{CertificateError, SendError, StartError};
 use jadeflow_fleet::{CounterOffer, Refusal};
+use jadeflow_learn::forecast::Unfit;
 use jadeflow_topology::Problems;
 
 /// What went wrong, in words for the user.
@@ -66,6 +67,12 @@ impl From<jadeflow_flow::Error> for Error {
             jadeflow_flow::Error::Failed(cause) => Self::Failed(cause),
             other => Self::Invalid(other.to_string()),
         }
+    }
+}
+
+impl From<Unfit> for Error {
+    fn from(cause: Unfit) -> Self {
+        Self::Invalid(cause.to_string())
     }
 }
 

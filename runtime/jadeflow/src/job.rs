@@ -6,7 +6,7 @@ use futures_util::{FutureExt, future::BoxFuture};
 use jadeflow_fleet::Refusal;
 use jadeflow_flow::{self as flow, Mistakes, Plan, Scope, Selection, Sink, Step, Table};
 use jadeflow_run::{configure_sinks, finish_sinks, read_table};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     Answer, Client, Error, Graph, Slo, client::ask_within, graph::Draft, off_thread,
@@ -100,6 +100,16 @@ impl Terms {
         let answer = ask_within(budget.timeout(), &client.master, query).await?.map_err(refused)?;
         Ok((Answer::new(&answer, started.elapsed(), self.slo)?, answer.tables))
     }
+}
+
+/// A job in which one operator turns a sensor, with the settings `source`, into the answer.
+pub(crate) fn one_step(source: &Value, operator: &str, settings: &Value, scope: &Scope) -> Plan {
+    let source = Step::new("readings", Selection::OPERATOR, source);
+    let step = Step::new("answer", operator, settings).after(&source.id);
+    let sinks = vec![answer_from(&step.id)];
+    let mut plan = Plan { sources: vec![source], steps: vec![step], sinks, ..Plan::default() };
+    scope.apply(&mut plan);
+    plan
 }
 
 /// Stands in a job's plan for one table of the answer.

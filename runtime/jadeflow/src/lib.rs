@@ -41,6 +41,7 @@ mod app;
 mod client;
 mod commands;
 mod error;
+mod forecast;
 mod graph;
 mod host;
 mod http;
@@ -59,6 +60,7 @@ pub use answer::{Answer, Missing};
 pub use app::App;
 pub use client::Client;
 pub use error::Error;
+pub use forecast::Forecast;
 pub use graph::*;
 pub use host::{Host, HostBuilder};
 pub use identity::issue_certificates;
@@ -101,7 +103,7 @@ pub const fn hours(count: u64) -> Duration {
 
 /// Every built-in operator, aggregate and connector. Add your own to it.
 pub fn registry() -> Registry {
-    jadeflow_connectors::register(Registry::default())
+    jadeflow_learn::forecast::register(jadeflow_connectors::register(Registry::default()))
 }
 
 async fn off_thread<T: Send + 'static>(
@@ -114,6 +116,10 @@ async fn off_thread<T: Send + 'static>(
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/forecasting.md")]
+struct ForecastingGuide;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/rust.md")]

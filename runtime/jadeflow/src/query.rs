@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use futures_util::{FutureExt, future::BoxFuture};
-use jadeflow_flow::{Plan, Scope, Selection, Step};
+use jadeflow_flow::{Plan, Scope};
 use serde_json::json;
 
 use crate::{
     Aggregation, Answer, Client, Error, Period, Slo, Zone, avg, count_of,
-    job::{Terms, answer_from},
+    job::{Terms, one_step},
     max, min,
     scope::scope_methods,
     sum,
@@ -86,7 +86,6 @@ impl Query {
 
     fn plan(&self) -> Result<Plan, Error> {
         let source = json!({ "sensor": self.sensor, "area_depth": self.area_depth });
-        let source = Step::new("readings", Selection::OPERATOR, &source);
         let by = [("area", self.by_area), ("key", self.by_key)];
         let by: Vec<_> =
             by.into_iter().filter_map(|(column, wanted)| wanted.then_some(column)).collect();
@@ -97,11 +96,7 @@ impl Query {
             }
             None => ("aggregate", json!({ "by": by, "aggregate": aggregate })),
         };
-        let step = Step::new("answer", operator, &parameters).after(&source.id);
-        let sinks = vec![answer_from(&step.id)];
-        let mut plan = Plan { sources: vec![source], steps: vec![step], sinks, ..Plan::default() };
-        self.scope.apply(&mut plan);
-        Ok(plan)
+        Ok(one_step(&source, operator, &parameters, &self.scope))
     }
 
     async fn run(self) -> Result<Answer, Error> {

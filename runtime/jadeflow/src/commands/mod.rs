@@ -1,7 +1,9 @@
 //! The commands. Each is a thin caller of the library.
 
+mod backtest;
 mod demo;
 mod files;
+mod forecast;
 mod load;
 mod mapping;
 mod output;
@@ -77,6 +79,10 @@ enum Command {
     },
     /// Run a job: aggregate a sensor over an area, or run a graph on the nodes
     Query(Box<query::Options>),
+    /// Forecast a sensor's coming values in each area, with prediction intervals
+    Forecast(Box<forecast::Options>),
+    /// Score the forecasts that would have been made of the readings in some files
+    Backtest(Box<backtest::Options>),
     /// Ask the fleet to promise the services in a file, and keep them running
     Deploy {
         /// A file of [services.NAME] tables
@@ -144,6 +150,8 @@ impl CommandLine {
                 status::print(&fleet.with_client(Client::status).await?, output.format)?;
             }
             Command::Query(options) => return query::query(*options, registry).await,
+            Command::Forecast(options) => return forecast::forecast(*options).await,
+            Command::Backtest(options) => backtest::backtest(&options)?,
             Command::Deploy { file, fleet } => services::deploy(&file, &fleet, &registry).await?,
             Command::Undeploy { name, fleet } => {
                 fleet.with_client(async |client| client.undeploy(&name).await).await?;

@@ -32,27 +32,37 @@ pub(super) async fn query(options: Options, registry: Registry) -> Result<ExitCo
         until_interrupted(options.question.ask(client, graph.as_ref(), None)).await
     };
     let answer = options.fleet.with_client(ask).await?;
-    match options.output.format {
-        Format::Json => output::json(&to_json(&answer))?,
+    print(&answer, options.output.format, !has_sinks)?;
+    let is_enough = answer.is_complete() || options.question.allow_partial;
+    if has_sinks && !is_enough {
+        eprintln!("warning: the graph's sinks were not written; --allow-partial writes them");
+    }
+    Ok(exit_code(is_enough))
+}
+
+/// Prints an answer, and warns of what it lacks. JSON always has the rows.
+pub(super) fn print(answer: &Answer, format: Format, with_rows: bool) -> Result<(), Error> {
+    match format {
+        Format::Json => output::json(&to_json(answer))?,
         format => {
-            if !has_sinks {
+            if with_rows {
                 output::table(&answer.table, format)?;
             }
-            eprintln!("{}", summary(&answer));
+            eprintln!("{}", summary(answer));
         }
     }
     for missing in &answer.missing {
         eprintln!("warning: partial answer: {} is missing ({})", missing.area, missing.reason);
     }
-    let is_enough = answer.is_complete() || options.question.allow_partial;
-    if has_sinks && !is_enough {
-        eprintln!("warning: the graph's sinks were not written; --allow-partial writes them");
-    }
-    Ok(if is_enough { ExitCode::SUCCESS } else { PARTIAL.into() })
+    Ok(())
+}
+
+pub(super) fn exit_code(is_enough: bool) -> ExitCode {
+    if is_enough { ExitCode::SUCCESS } else { PARTIAL.into() }
 }
 
 /// Drops a job at Ctrl-C, which cancels it and removes its sinks' unfinished files.
-async fn until_interrupted(
+pub(super) async fn until_interrupted(
     job: impl Future<Output = Result<Answer, Error>>,
 ) -> Result<Answer, Error> {
     let interrupted = interruption()?;
