@@ -24,6 +24,15 @@ pub struct Readings {
     values: Vec<f64>,
 }
 
+/// A value, or a counter's growth between two readings.
+struct Sample {
+    /// Half an interval before the middle of the time that it covers.
+    start: Timestamp,
+    amount: f64,
+    /// How long that time is. Only a counter's may differ from one interval.
+    intervals: f64,
+}
+
 impl Readings {
     /// Adds a reading, unless it is no later than the last. A value of 1e100 or more is missing.
     pub fn push(&mut self, time: Timestamp, value: f64) {
@@ -74,7 +83,7 @@ impl Readings {
 
     /// The start of the last interval that has a value.
     pub(super) fn latest(&self, kind: Kind, interval: Length) -> Option<Timestamp> {
-        (0..self.times.len()).rev().find_map(|at| Some(self.amount(at, kind, interval)?.0))
+        (0..self.times.len()).rev().find_map(|at| Some(self.sample(at, kind, interval)?.start))
     }
 
     /// Each slot that has a value, in order. Levels are averaged over it, and amounts are per step.
@@ -93,35 +102,35 @@ impl Readings {
         // Placed by its middle, a reading that is stamped a little early still finds its slot.
         let to_middle = interval.min(grid.step()).nanos() / 2;
         let covered = grid.steps_in(interval.min(DAY));
-        let amounts = (0..self.times.len()).filter_map(move |at| self.amount(at, kind, interval));
-        let mut placed = amounts
-            .map(move |(time, value)| (grid.slot(time.shifted(to_middle)), value))
-            .peekable();
+        let samples = (0..self.times.len()).filter_map(move |at| self.sample(at, kind, interval));
+        let mut placed =
+            samples.map(move |one| (grid.slot(one.start.shifted(to_middle)), one)).peekable();
         let means = std::iter::from_fn(move || {
-            let (slot, mut sum) = placed.next()?;
-            let mut count = 1.0;
-            while let Some((_, value)) = placed.next_if(|next| next.0 == slot) {
-                (sum, count) = (sum + value, count + 1.0);
+            let (slot, Sample { mut amount, mut intervals, .. }) = placed.next()?;
+            while let Some((_, more)) = placed.next_if(|next| next.0 == slot) {
+                (amount, intervals) = (amount + more.amount, intervals + more.intervals);
             }
             let end = placed.peek().map_or(i64::MAX, |next| next.0).min(slot + covered);
-            Some((slot..end).map(move |slot| (slot, sum / count * factor)))
+            Some((slot..end).map(move |slot| (slot, amount / intervals * factor)))
         });
         means.flatten()
     }
 
-    /// What reading number `at` says of one interval, and when that starts.
-    fn amount(&self, at: usize, kind: Kind, interval: Length) -> Option<(Timestamp, f64)> {
+    /// What reading number `at` says, unless it is missing.
+    fn sample(&self, at: usize, kind: Kind, interval: Length) -> Option<Sample> {
         let Self { times, values } = self;
         if kind != Kind::Counter {
-            return Some((times[at], values[at])).filter(|(_, value)| !value.is_nan());
+            let sample = Sample { start: times[at], amount: values[at], intervals: 1.0 };
+            return (!sample.amount.is_nan()).then_some(sample);
         }
         let before = at.checked_sub(1)?;
         let intervals = times[at].0.abs_diff(times[before].0) as f64 / interval.nanos() as f64;
+        let start = Timestamp(times[at].0.midpoint(times[before].0)).shifted(-interval.nanos() / 2);
         let growth = values[at] - values[before];
         // The rise after a fall may be a return from a false zero, so neither counts.
         let follows_fall = values[..before].iter().rev().take(3).any(|old| *old > values[before]);
         let is_sound = growth >= 0.0 && !follows_fall && intervals < 1.5;
-        is_sound.then_some((times[before], growth / intervals))
+        is_sound.then_some(Sample { start, amount: growth, intervals })
     }
 }
 

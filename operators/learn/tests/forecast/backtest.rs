@@ -136,6 +136,18 @@ fn a_counter_is_forecast_by_its_growth_whatever_its_resets() {
 }
 
 #[test]
+fn a_counter_that_reports_more_often_under_load_gives_each_hours_growth() {
+    let hour = |hour: i64| {
+        [(0, 0.0), (1, 4.0), (2, 8.0)]
+            .map(|(minute, used)| (hour * HOUR + minute, hour as f64 * 9.0 + used))
+    };
+    let counter = readings(&(0..200).flat_map(hour).collect());
+    let growth = counter.series(Kind::Counter, Some(Length::seconds(3600)), &Zone::UTC).unwrap();
+    let trials = trials(&[growth], request("24h", 0.9));
+    trials[..31].iter().for_each(|trial| assert_close(trial.actual, 9.0, 1e-9));
+}
+
+#[test]
 fn stamps_at_the_ends_of_time_cost_nothing() {
     let mut readings = Readings::default();
     for minute in 0..3 {

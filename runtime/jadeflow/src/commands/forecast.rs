@@ -73,7 +73,7 @@ pub(super) async fn forecast(options: Options) -> Result<ExitCode, Error> {
     print(&answer, options.output.format, true)?;
     for area in areas_without_intervals(&answer)? {
         eprintln!(
-            "warning: {area} has too little history for prediction intervals; where they are empty, expect no better than a repeat of the past"
+            "warning: {area} has too little history, or too many gaps, for prediction intervals"
         );
     }
     Ok(exit_code(answer.is_complete() || options.allow_partial))
