@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Learner, Recipe,
-    examples::{Examples, History},
     learner::Prediction,
+    examples::{Examples, History},
 };
 
 /// A [`Learner`] fed from one sensor's readings.
