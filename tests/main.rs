@@ -10,6 +10,7 @@ mod forecast;
 mod graph_files;
 mod grid;
 mod jobs;
+mod learning;
 mod live;
 mod manual;
 mod planning;

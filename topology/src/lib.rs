@@ -5,15 +5,17 @@
 mod document;
 mod graph;
 pub mod mermaid;
+mod model;
 mod problems;
 mod read;
 mod service;
 mod topology;
 
 pub use graph::GraphFile;
+pub use model::ModelConfig;
 pub use problems::{Problem, Problems};
 pub use service::{Contract, PodConfig, ServiceConfig};
-pub use topology::{ClusterConfig, HostConfig, ModelConfig, NodeConfig, SensorConfig, Topology};
+pub use topology::{ClusterConfig, HostConfig, NodeConfig, SensorConfig, Topology};
 
 /// The commented topology that `jadeflow init` writes.
 pub const STARTER: &str = include_str!("../examples/starter.toml");

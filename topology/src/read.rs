@@ -11,14 +11,17 @@ use std::{
 };
 
 use jadeflow_connectors::SensorSource;
-use jadeflow_flow::{Area, Length, Mistake, Mistakes, OpenSource, Settings, Zone, unknown};
-use jadeflow_learn::Recipe;
+use jadeflow_flow::{
+    Area, Length, Mistake, Mistakes, OpenSource, Settings, Zone, reading::Kind, unknown,
+};
 use serde::de::DeserializeOwned;
 
 use crate::{
     ClusterConfig, HostConfig, ModelConfig, NodeConfig, Problem, Problems, SensorConfig,
     ServiceConfig, Topology, document::Document,
 };
+
+pub(crate) const NAME_RULE: &str = "a name is 1 to 63 ASCII letters, digits, '_' or '-'";
 
 /// How far to check.
 #[derive(Clone, Copy, PartialEq)]
@@ -55,7 +58,9 @@ pub(crate) fn topology(
 }
 
 pub(crate) fn try_source(node: &str, sensor: &str, source: &SensorSource, mistakes: &mut Mistakes) {
-    if let Err(error) = source.open() {
+    if !source.is_input()
+        && let Err(error) = source.open()
+    {
         mistakes.absorb(&["nodes", node, "sensors", sensor, "source"], error);
     }
 }
@@ -92,13 +97,18 @@ impl Reader {
             let warning = "there is no [master], so this file can run nodes only";
             self.warnings.add(&[""; 0], warning);
         }
+        let name = settings.optional("name").unwrap_or_else(|| "fleet".to_owned());
+        let hosts = named(settings, "hosts", |name, settings| self.host(name, settings));
+        let master = settings.table("master", |settings| self.listening_host(settings, "host"));
+        let clusters = named(settings, "clusters", |name, settings| self.cluster(name, settings));
+        let mut nodes = named(settings, "nodes", |name, settings| self.node(name, settings));
         Some(Topology {
-            name: settings.optional("name").unwrap_or_else(|| "fleet".to_owned()),
-            hosts: named(settings, "hosts", |name, settings| self.host(name, settings)),
-            master: settings.table("master", |settings| self.listening_host(settings, "host")),
-            clusters: named(settings, "clusters", |name, settings| self.cluster(name, settings)),
-            nodes: named(settings, "nodes", |name, settings| self.node(name, settings)),
-            models: named(settings, "models", |_, settings| self.model(settings)),
+            name,
+            hosts,
+            master,
+            clusters,
+            models: named(settings, "models", |_, settings| self.model(settings, &mut nodes)),
+            nodes,
             services: named(settings, "services", |_, s| ServiceConfig::read(s, &self.folder)),
             state: self.folder.join(".jadeflow"),
             document: document.clone(),
@@ -183,30 +193,38 @@ impl Reader {
             unit: settings.optional("unit"),
             share_keys: settings.optional("share_keys").unwrap_or_default(),
             source,
+            is_published: false,
         };
         self.sources.extend(sensor.source.clone().map(|s| (node.to_owned(), name.to_owned(), s)));
         Some(sensor)
     }
 
-    fn model(&self, settings: &mut Settings<'_>) -> Option<ModelConfig> {
+    /// Also gives each of its nodes the sensor that it publishes.
+    fn model(
+        &self,
+        settings: &mut Settings<'_>,
+        nodes: &mut BTreeMap<String, NodeConfig>,
+    ) -> Option<ModelConfig> {
         let server = self.listening_host(settings, "server");
-        let sensor: Option<String> = settings.required("sensor");
-        let having = sensor.as_ref().and_then(|sensor| self.nodes_of_sensor.get(sensor));
-        // A file for the server's host alone lists no nodes.
-        if let (Some(sensor), None, false) = (&sensor, having, self.nodes.is_empty()) {
-            settings.refuse("sensor", unknown("sensor", sensor, self.nodes_of_sensor.keys()));
-        }
-        let nodes = settings.list("nodes");
-        for (node, having) in nodes.iter().flatten().filter_map(|node| Some((node, having?))) {
-            if !having.contains(node) {
-                settings.refuse("nodes", unknown("node with that sensor", node, having));
+        let model = ModelConfig::read(settings, server, &self.nodes_of_sensor)?;
+        let Some(published) = &model.publish else { return Some(model) };
+        for (name, node) in nodes.iter_mut().filter(|(name, n)| model.includes(name, &n.sensors)) {
+            let sensor = SensorConfig {
+                kind: Kind::Gauge,
+                unit: None,
+                interval: Some(model.tick),
+                fidelity: None,
+                // Predictions can give away what they were made from.
+                share: model.sensors().all(|sensor| node.sensors[sensor].share),
+                is_published: true,
+                ..node.sensors[&model.sensor].clone()
+            };
+            if node.sensors.insert(published.clone(), sensor).is_some() {
+                settings
+                    .refuse("publish", format!("node {name} already has a sensor of this name"));
             }
         }
-        if let Some(policy) = settings.optional::<String>("sync").filter(|p| p != "adaptive") {
-            settings.refuse("sync", unknown("policy", &policy, ["adaptive"]));
-        }
-        let recipe = Recipe::read(settings);
-        Some(ModelConfig { server: server?, sensor: sensor?, nodes, recipe: recipe? })
+        Some(model)
     }
 
     fn listening_host(&self, settings: &mut Settings<'_>, key: &'static str) -> Option<String> {
@@ -242,7 +260,7 @@ pub(crate) fn named<T>(
 ) -> BTreeMap<String, T> {
     let entries = settings.tables(key, |name, settings| {
         if !jadeflow_actors::is_valid_host_name(name) {
-            settings.refuse_table("a name is 1 to 63 ASCII letters, digits, '_' or '-'");
+            settings.refuse_table(NAME_RULE);
         }
         Some((name.to_owned(), read(name, settings)?))
     });

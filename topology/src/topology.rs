@@ -9,13 +9,13 @@ use std::{
 
 use jadeflow_connectors::SensorSource;
 use jadeflow_flow::{
-    Area, Length, Mistake, Mistakes, Zone,
+    Area, Length, Mistake, Mistakes, Registry, Zone,
     reading::{Fidelity, Kind},
 };
-use jadeflow_learn::Recipe;
+use jadeflow_learn::Design;
 use jadeflow_schedule::Order;
 
-use crate::{Problem, Problems, ServiceConfig, document::Document, read};
+use crate::{ModelConfig, Problem, Problems, ServiceConfig, document::Document, read};
 
 /// A checked topology: a whole fleet, or the part of one that a host needs.
 #[derive(Debug, Clone)]
@@ -99,20 +99,8 @@ pub struct SensorConfig {
     pub share_keys: bool,
     /// Where its readings come from. Absent if that depends on a variable that is not set here.
     pub source: Option<SensorSource>,
-}
-
-/// A ParameterServer and its LocalLearners.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct ModelConfig {
-    /// The ParameterServer's host.
-    pub server: String,
-    /// The sensor that it learns from.
-    pub sensor: String,
-    /// The nodes that take part. If absent, all that have the sensor do.
-    pub nodes: Option<Vec<String>>,
-    /// Its features and its label.
-    pub recipe: Recipe,
+    /// Whether it holds a model's predictions. The source is then that of the model's sensor.
+    pub is_published: bool,
 }
 
 impl NodeConfig {
@@ -164,13 +152,21 @@ impl Topology {
 
     /// The models in which the node called `name` takes part.
     pub fn models_of(&self, name: &str) -> impl Iterator<Item = (&String, &ModelConfig)> {
-        let has = move |sensor| {
-            self.nodes.get(name).is_some_and(|node| node.sensors.contains_key(sensor))
+        let includes = move |model: &ModelConfig| {
+            self.nodes.get(name).is_some_and(|node| model.includes(name, &node.sensors))
         };
-        let joins = move |nodes: &Vec<String>| nodes.iter().any(|node| node == name);
-        self.models
-            .iter()
-            .filter(move |(_, m)| has(&m.sensor) && m.nodes.as_ref().is_none_or(joins))
+        self.models.iter().filter(move |(_, model)| includes(model))
+    }
+
+    /// Each model's learner, with its code from `registry`.
+    pub fn designs(&self, registry: &Registry) -> Result<BTreeMap<String, Design>, Problems> {
+        let mut mistakes = Mistakes::default();
+        let design = |(name, model): (&String, &ModelConfig)| {
+            let design = model.recipe.design(registry);
+            Some((name.clone(), design.map_err(|e| mistakes.absorb(&["models", name], e)).ok()?))
+        };
+        let designs = self.models.iter().filter_map(design).collect();
+        mistakes.or_ok(Some(designs)).map_err(|mistakes| self.document.place(mistakes.0))
     }
 
     /// Checks that this machine has what `hosts` need: their parents, variables and sensors' files.
@@ -195,7 +191,7 @@ impl Topology {
         mistakes.0.extend(self.document.unset.0.iter().filter(is_needed).cloned());
         if mistakes.0.is_empty() {
             for (name, node) in nodes {
-                for (sensor, config) in &node.sensors {
+                for (sensor, config) in node.sensors.iter().filter(|(_, s)| !s.is_published) {
                     config
                         .source
                         .iter()

@@ -14,6 +14,8 @@ pub struct SensorSource(Origin);
 enum Origin {
     File(Box<SensorFile>),
     Simulator(Simulator),
+    /// The program that embeds the host.
+    Input,
 }
 
 impl SensorSource {
@@ -24,9 +26,13 @@ impl SensorSource {
         let origin = match settings.required::<String>("type").as_deref() {
             Some("file") => Origin::File(Box::new(SensorFile::read(settings, folder, zone)?)),
             Some("simulator") => Origin::Simulator(Simulator::read(settings)?),
+            Some("input") => Origin::Input,
             other => {
                 if let Some(name) = other {
-                    settings.refuse("type", unknown("source type", name, ["file", "simulator"]));
+                    settings.refuse(
+                        "type",
+                        unknown("source type", name, ["file", "input", "simulator"]),
+                    );
                 }
                 // Without a type, the other keys cannot be judged.
                 settings.rest();
@@ -41,6 +47,7 @@ impl SensorSource {
         match &self.0 {
             Origin::File(file) => file.interval(),
             Origin::Simulator(simulator) => Some(simulator.interval()),
+            Origin::Input => None,
         }
     }
 
@@ -49,6 +56,7 @@ impl SensorSource {
         match &self.0 {
             Origin::File(file) => file.is_keyed(),
             Origin::Simulator(simulator) => simulator.is_keyed(),
+            Origin::Input => true,
         }
     }
 
@@ -57,20 +65,26 @@ impl SensorSource {
         matches!(self.0, Origin::Simulator(_))
     }
 
-    fn origin(&self) -> &dyn OpenSource {
+    /// Whether the program that embeds the host sends the readings, so that there is nothing to open.
+    pub fn is_input(&self) -> bool {
+        matches!(self.0, Origin::Input)
+    }
+
+    fn origin(&self) -> Option<&dyn OpenSource> {
         match &self.0 {
-            Origin::File(file) => file.as_ref(),
-            Origin::Simulator(simulator) => simulator,
+            Origin::File(file) => Some(file.as_ref()),
+            Origin::Simulator(simulator) => Some(simulator),
+            Origin::Input => None,
         }
     }
 }
 
 impl OpenSource for SensorSource {
     fn open(&self) -> Result<Box<dyn Source>, Error> {
-        self.origin().open()
+        self.origin().ok_or_else(|| Error::Input("an input cannot be polled".to_owned()))?.open()
     }
 
     fn file(&self) -> Option<&Path> {
-        self.origin().file()
+        self.origin()?.file()
     }
 }

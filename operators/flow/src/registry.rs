@@ -1,6 +1,12 @@
 //! The code that plans can name.
 
-use std::{collections::BTreeMap, ops::RangeInclusive, path::Path, sync::Arc};
+use std::{
+    any::{Any, TypeId},
+    collections::BTreeMap,
+    ops::RangeInclusive,
+    path::Path,
+    sync::Arc,
+};
 
 use crate::{
     Aggregate, Build, BuildOperator, Mistakes, OpenSink, OpenSource, Operator, Plan, Process,
@@ -23,6 +29,7 @@ pub struct Registry {
     pub(crate) aggregates: Catalogue<NewStates>,
     sources: Catalogue<Configure<dyn OpenSource>>,
     sinks: Catalogue<Configure<dyn OpenSink>>,
+    extensions: BTreeMap<(TypeId, String), Arc<dyn Any + Send + Sync>>,
 }
 
 #[derive(Clone)]
@@ -76,6 +83,7 @@ impl Registry {
             aggregates: Catalogue::of("aggregate"),
             sources: Catalogue::of("source type"),
             sinks: Catalogue::of("sink type"),
+            extensions: BTreeMap::new(),
         }
     }
 
@@ -85,6 +93,7 @@ impl Registry {
         self.aggregates.entries.extend(other.aggregates.entries);
         self.sources.entries.extend(other.sources.entries);
         self.sinks.entries.extend(other.sinks.entries);
+        self.extensions.extend(other.extensions);
         self
     }
 
@@ -137,6 +146,21 @@ impl Registry {
     ) -> Self {
         self.sinks.entries.insert(name.to_owned(), Arc::new(configure));
         self
+    }
+
+    /// Adds something that settings can name, of a type that the engine need not know.
+    pub fn extension<T: Any + Send + Sync>(mut self, name: &str, extension: T) -> Self {
+        self.extensions.insert((TypeId::of::<T>(), name.to_owned()), Arc::new(extension));
+        self
+    }
+
+    /// The extension of type `T` that is called `name`. `what` is the word for such things.
+    pub fn find_extension<T: Any>(&self, what: &str, name: &str) -> Result<&T, String> {
+        let found = self.extensions.get(&(TypeId::of::<T>(), name.to_owned()));
+        found.and_then(|extension| extension.downcast_ref()).ok_or_else(|| {
+            let alike = self.extensions.keys().filter(|(id, _)| *id == TypeId::of::<T>());
+            unknown(what, name, alike.map(|(_, name)| name))
+        })
     }
 
     /// Writes this registry's operator versions into `plan`, so that a host with others refuses it.

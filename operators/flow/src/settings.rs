@@ -5,7 +5,7 @@ use std::fmt::Display;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::{Mistakes, error::nearest, unknown};
+use crate::{Error, Mistakes, error::nearest, unknown};
 
 /// One table of a topology, a graph or a step's parameters.
 ///
@@ -136,6 +136,12 @@ impl<'a> Settings<'a> {
     /// Notes a failed `result` as a mistake in `key`.
     pub fn check<T>(&mut self, key: &str, result: Result<T, impl Display>) -> Option<T> {
         result.map_err(|cause| self.refuse(key, cause)).ok()
+    }
+
+    /// Notes a failed `result`, whose mistakes have paths within this table.
+    pub fn absorb<T>(&mut self, result: Result<T, Error>) -> Option<T> {
+        let path = Vec::from_iter(self.path.iter().map(String::as_str));
+        result.map_err(|error| self.mistakes.absorb(&path, error)).ok()
     }
 
     /// Notes a mistake in `key`.

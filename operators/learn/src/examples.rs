@@ -1,188 +1,209 @@
-//! Turns readings into features and labels.
+//! Turns a stream's rows into features and labels.
 
 use std::collections::VecDeque;
 
-use jadeflow_flow::{
-    Batch, Column, Expression, Length, Schema, Settings, Shift, Timestamp, Type, Zone, reading,
-};
+use jadeflow_flow::{Batch, Column, Expression, Schema, Shift, Timestamp, Type, Value};
 use serde::{Deserialize, Serialize};
 
-const MAX_FEATURES: usize = 256;
-
-/// How a model makes examples from a sensor's readings.
-///
-/// `lag` and `lead` count ticks, not rows, so a gap in the readings gives null and no example.
-#[derive(Debug, Clone)]
-pub struct Recipe {
-    features: Vec<String>,
-    label: String,
-    tick: Length,
-}
-
-impl Recipe {
-    /// Reads and checks `features`, `label` and `tick`.
-    pub fn read(settings: &mut Settings<'_>) -> Option<Self> {
-        let schema = reading::schema();
-        let tick =
-            settings.required("tick").and_then(|t| settings.check("tick", Length::positive(t)));
-        let features: Option<Vec<String>> = settings.required("features");
-        let features =
-            features.filter(|f| settings.check("features", compile_features(f, &schema)).is_some());
-        let label: Option<String> = settings.required("label");
-        let label = label.filter(|l| settings.check("label", compile_label(l, &schema)).is_some());
-        Some(Self { features: features?, label: label?, tick: tick? })
-    }
-
-    /// The number of features.
-    pub fn feature_count(&self) -> usize {
-        self.features.len()
-    }
-
-    /// The stream's sampling interval.
-    pub fn tick(&self) -> Length {
-        self.tick
-    }
-
-    /// Equal for two recipes only if their statistics can be merged.
-    pub fn definition(&self) -> String {
-        format!("{} from {} every {}", self.label, self.features.join("; "), self.tick)
-    }
-
-    pub(crate) fn compile(&self, zone: Zone) -> Result<Examples, String> {
-        let schema = Schema { zone, ..reading::schema() };
-        let features = compile_features(&self.features, &schema)?;
-        let label = compile_label(&self.label, &schema)?;
-        let delay = label.offsets.iter().copied().fold(0, i64::max);
-        let reach = |formulas: &Formulas| -formulas.offsets.iter().copied().fold(0, i64::min);
-        let memory = reach(&features).max(delay + reach(&label));
-        Ok(Examples { features, label, tick: self.tick, delay, memory })
-    }
-}
-
-/// A recipe, compiled for one site's clock.
+/// Compiled features and label. A row's *place* is its tick or, with no clock, its number in its
+/// series. `lag` and `lead` count places, so a gap gives null.
 pub(crate) struct Examples {
     features: Formulas,
-    label: Formulas,
-    tick: Length,
-    /// Ticks from a row until its label is known.
+    label: Option<Formulas>,
+    /// Places from a row until its label is known.
     pub delay: i64,
-    /// Ticks of history that the formulas reach back.
+    /// The columns that histories hold, and for how many places.
+    remembered: Vec<usize>,
     memory: i64,
 }
 
-/// Expressions, and the tick offsets of the values that they read beside the row's own.
-struct Formulas {
+/// Expressions, and the cells of other rows that they read.
+pub(crate) struct Formulas {
     expressions: Vec<Expression>,
-    offsets: Vec<i64>,
+    /// The width of the batch that they expect: the stream's columns, then one for each shift.
+    width: usize,
+    taps: Vec<Tap>,
 }
 
-/// A series' latest readings, at most one per tick, oldest first.
+/// A column of that batch which is filled from histories.
+struct Tap {
+    target: usize,
+    source: usize,
+    offset: i64,
+    value_type: Type,
+}
+
+/// A series' latest rows, oldest first.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct History(VecDeque<(i64, Timestamp, f64)>);
+pub(crate) struct History(VecDeque<(i64, Box<[Cell]>)>);
 
-/// The inputs of one set of formulas, gathered by column.
-#[derive(Default)]
-struct Inputs {
-    times: Vec<Timestamp>,
-    /// The row's own value, then one per offset.
-    values: Vec<Vec<f64>>,
+#[derive(Debug, Clone, Serialize, Deserialize)]
+enum Cell {
+    Null,
+    Number(f64),
+    Boolean(bool),
+    Time(Timestamp),
+    Text(Box<str>),
 }
 
-/// What each of some readings adds: its own features, and the label of the row `delay` ticks before.
-pub(crate) struct Observations {
-    /// Each reading's row in its batch, and its tick.
-    pub rows: Vec<(u32, i64)>,
+/// What some rows give.
+pub(crate) struct Observed {
     pub features: Vec<Column>,
-    pub labels: Column,
+    /// For each label, the row with which it became known, and the place of the row that it is of.
+    pub labelled: Vec<(usize, i64)>,
+    pub labels: Option<Column>,
 }
 
 impl Examples {
-    /// Evaluates the readings that move their series on to a new tick. `series` numbers each row's
-    /// history.
+    pub fn new(mut features: Formulas, mut label: Option<Formulas>, least_delay: i64) -> Self {
+        let leads = label.iter().flat_map(|label| &label.taps).map(|tap| tap.offset);
+        let delay = leads.fold(least_delay, i64::max);
+        // Cells of the row in hand need no history.
+        for formulas in [&mut features].into_iter().chain(label.as_mut().filter(|_| delay == 0)) {
+            formulas.taps.retain(|tap| tap.offset != 0);
+        }
+        let reach = |formulas: &Formulas| formulas.taps.iter().map(|t| -t.offset).fold(0, i64::max);
+        let memory = reach(&features).max(delay + label.as_ref().map_or(0, reach));
+        let taps = features.taps.iter().chain(label.iter().flat_map(|label| &label.taps));
+        let mut remembered: Vec<_> = taps.map(|tap| tap.source).collect();
+        remembered.sort_unstable();
+        remembered.dedup();
+        Self { features, label, delay, remembered, memory }
+    }
+
+    /// `places` has each row's history and place, which is later than any in that history.
     pub fn observe(
         &self,
-        readings: &Batch,
-        series: &[usize],
+        rows: &Batch,
+        places: &[(usize, i64)],
         histories: &mut [History],
-    ) -> Observations {
-        let (_, times, values) = reading::columns(readings);
-        let (mut rows, mut features, mut labels) =
-            (Vec::new(), Inputs::default(), Inputs::default());
-        for (row, ((series, time), value)) in (0..).zip(series.iter().zip(times).zip(values)) {
-            let history = &mut histories[*series];
-            // Rounded, so that a stamp a moment early still belongs to its tick.
-            let tick = time.shifted(self.tick.nanos() / 2).0.div_euclid(self.tick.nanos());
-            if history.0.back().is_some_and(|(latest, ..)| tick <= *latest) {
-                continue;
+    ) -> Observed {
+        let mut features = vec![Vec::new(); self.features.taps.len()];
+        let mut labels = vec![Vec::new(); self.label.as_ref().map_or(0, |label| label.taps.len())];
+        let mut labelled = Vec::new();
+        for (row, &(series, place)) in places.iter().enumerate() {
+            let history = &mut histories[series];
+            let settled = history.latest().map_or(i64::MIN, |then| then.saturating_sub(self.delay));
+            let cells =
+                self.remembered.iter().map(|column| rows.columns()[*column].get(row).into());
+            history.0.push_back((place, cells.collect()));
+            self.gather(&self.features, history, place, &mut features);
+            if let Some(label) = &self.label {
+                for due in history.places_within(settled, place.saturating_sub(self.delay)) {
+                    self.gather(label, history, due, &mut labels);
+                    labelled.push((row, due));
+                }
             }
-            history.0.push_back((tick, *time, *value));
-            while history
-                .0
-                .front()
-                .is_some_and(|(oldest, ..)| *oldest < tick.saturating_sub(self.memory))
-            {
-                history.0.pop_front();
-            }
-            features.gather(&self.features, history, tick);
-            labels.gather(&self.label, history, tick.saturating_sub(self.delay));
-            rows.push((row, tick));
+            let oldest = place.saturating_sub(self.memory);
+            while history.0.pop_front_if(|(then, _)| *then < oldest).is_some() {}
         }
-        let kept: Vec<u32> = rows.iter().map(|(row, _)| *row).collect();
-        let keys = readings.columns()[reading::KEY].take(&kept);
-        let labels = labels.evaluate(&self.label, &keys).swap_remove(0);
-        Observations { rows, features: features.evaluate(&self.features, &keys), labels }
+        let evaluate_label = |label: &Formulas| {
+            let blank = || Batch::new(vec![vec![f64::NAN; labelled.len()].into()]);
+            let rows = if self.delay == 0 { rows.clone() } else { blank() };
+            label.evaluate(&rows, &labels).swap_remove(0)
+        };
+        let labels = self.label.as_ref().map(evaluate_label);
+        Observed { features: self.features.evaluate(rows, &features), labelled, labels }
+    }
+
+    fn gather(&self, formulas: &Formulas, history: &History, place: i64, tapped: &mut [Vec<Cell>]) {
+        for (tap, cells) in formulas.taps.iter().zip(tapped) {
+            let column = self.remembered.partition_point(|column| *column < tap.source);
+            let row = history.at(place.saturating_add(tap.offset));
+            cells.push(row.and_then(|row| row.get(column)).cloned().unwrap_or(Cell::Null));
+        }
+    }
+}
+
+impl Formulas {
+    pub fn features(texts: &[String], schema: &Schema) -> Result<Self, String> {
+        let formulas = Self::compile(texts, schema)?;
+        if formulas.taps.iter().any(|tap| tap.offset > 0) {
+            return Err("a feature cannot use lead, which is not known when predicting".to_owned());
+        }
+        Ok(formulas)
+    }
+
+    pub fn label(text: &str, schema: &Schema) -> Result<Self, String> {
+        Self::compile(&[text.to_owned()], schema)
+    }
+
+    pub fn types(&self) -> Vec<Type> {
+        self.expressions.iter().map(Expression::value_type).collect()
+    }
+
+    fn compile(texts: &[String], schema: &Schema) -> Result<Self, String> {
+        let mut shifts: Vec<Shift> = Vec::new();
+        let compile =
+            |text: &String| untimed(text, Expression::infer(text, schema, Some(&mut shifts))?);
+        let expressions: Vec<_> = texts.iter().map(compile).collect::<Result<_, _>>()?;
+        let mut read: Vec<_> = expressions.iter().flat_map(Expression::columns).collect();
+        read.sort_unstable();
+        read.dedup();
+        let tap = |target: usize| {
+            let shift = target.checked_sub(schema.fields.len()).map(|index| shifts[index]);
+            let Shift { column, rows } = shift.unwrap_or(Shift { column: target, rows: 0 });
+            let value_type = schema.fields[column].value_type;
+            Tap { target, source: column, offset: rows.into(), value_type }
+        };
+        let taps = read.into_iter().map(tap).collect();
+        Ok(Self { expressions, width: schema.fields.len() + shifts.len(), taps })
+    }
+
+    fn evaluate(&self, rows: &Batch, tapped: &[Vec<Cell>]) -> Vec<Column> {
+        let mut columns = rows.columns().to_vec();
+        columns.resize(self.width, columns[0].clone());
+        for (tap, cells) in self.taps.iter().zip(tapped) {
+            columns[tap.target] = Column::collect(tap.value_type, cells.iter().map(Cell::value));
+        }
+        let batch = Batch::new(columns);
+        self.expressions.iter().map(|expression| expression.evaluate(&batch)).collect()
+    }
+}
+
+/// Refuses an expression that gives times, which are neither classes nor quantities.
+pub(crate) fn untimed(text: &str, expression: Expression) -> Result<Expression, String> {
+    match expression.value_type() {
+        Type::Time => Err(format!("{text:?} is a time; take a part of it, as in hour({text})")),
+        _ => Ok(expression),
     }
 }
 
 impl History {
-    fn at(&self, tick: i64) -> (Timestamp, f64) {
-        let found = self.0.binary_search_by_key(&tick, |(tick, ..)| *tick);
-        found.map_or((Timestamp::NULL, f64::NAN), |index| (self.0[index].1, self.0[index].2))
+    pub fn latest(&self) -> Option<i64> {
+        self.0.back().map(|(place, _)| *place)
+    }
+
+    fn at(&self, place: i64) -> Option<&[Cell]> {
+        Some(&self.0[self.0.binary_search_by_key(&place, |(place, _)| *place).ok()?].1)
+    }
+
+    fn places_within(&self, after: i64, last: i64) -> impl Iterator<Item = i64> {
+        let later = self.0.range(self.0.partition_point(|(place, _)| *place <= after)..);
+        later.map(|(place, _)| *place).take_while(move |place| *place <= last)
     }
 }
 
-impl Inputs {
-    fn gather(&mut self, formulas: &Formulas, history: &History, tick: i64) {
-        self.times.push(history.at(tick).0);
-        self.values.resize(1 + formulas.offsets.len(), Vec::new());
-        for (column, offset) in
-            self.values.iter_mut().zip([&0].into_iter().chain(&formulas.offsets))
-        {
-            column.push(history.at(tick.saturating_add(*offset)).1);
+impl From<Value<'_>> for Cell {
+    fn from(value: Value<'_>) -> Self {
+        match value {
+            Value::Null => Self::Null,
+            Value::Number(number) => Self::Number(number),
+            Value::Boolean(truth) => Self::Boolean(truth),
+            Value::Time(time) => Self::Time(time),
+            Value::Text(text) => Self::Text(text.into()),
         }
     }
-
-    fn evaluate(mut self, formulas: &Formulas, keys: &Column) -> Vec<Column> {
-        self.values.resize(1 + formulas.offsets.len(), Vec::new());
-        let leading = [keys.clone(), self.times.into()];
-        let batch = Batch::new(
-            leading.into_iter().chain(self.values.into_iter().map(Column::from)).collect(),
-        );
-        formulas.expressions.iter().map(|expression| expression.evaluate(&batch)).collect()
-    }
 }
 
-fn compile_features(features: &[String], schema: &Schema) -> Result<Formulas, String> {
-    if !(1..=MAX_FEATURES).contains(&features.len()) {
-        return Err(format!("a model has 1 to {MAX_FEATURES} features"));
+impl Cell {
+    fn value(&self) -> Value<'_> {
+        match self {
+            Self::Null => Value::Null,
+            Self::Number(number) => Value::Number(*number),
+            Self::Boolean(truth) => Value::Boolean(*truth),
+            Self::Time(time) => Value::Time(*time),
+            Self::Text(text) => Value::Text(text),
+        }
     }
-    let formulas = compile(features, schema, Type::Number)?;
-    if formulas.offsets.iter().any(|offset| *offset > 0) {
-        return Err("a feature cannot use lead, which is not known when predicting".to_owned());
-    }
-    Ok(formulas)
-}
-
-fn compile_label(label: &str, schema: &Schema) -> Result<Formulas, String> {
-    compile(&[label.to_owned()], schema, Type::Boolean)
-}
-
-fn compile(texts: &[String], schema: &Schema, wanted: Type) -> Result<Formulas, String> {
-    let mut shifts: Vec<Shift> = Vec::new();
-    let compile = |text: &String| Expression::compile_shifted(text, schema, wanted, &mut shifts);
-    let expressions = texts.iter().map(compile).collect::<Result<_, _>>()?;
-    if shifts.iter().any(|shift| shift.column != reading::VALUE) {
-        return Err("lag and lead apply to value only".to_owned());
-    }
-    Ok(Formulas { expressions, offsets: shifts.iter().map(|shift| shift.rows.into()).collect() })
 }

@@ -1,6 +1,6 @@
 //! What a model is taught, and what it answers.
 
-use std::{fmt, sync::Arc};
+use std::{cmp::Ordering, fmt, sync::Arc};
 
 use jadeflow_flow::Value;
 use serde::{Deserialize, Serialize};
@@ -74,23 +74,34 @@ impl Label {
         };
         is_sound.then_some(()).ok_or(Refused::Label)
     }
+
+    /// The order of classes, for sorting.
+    pub(crate) fn order(&self, other: &Self) -> Ordering {
+        self.partial_cmp(other).unwrap_or(Ordering::Equal)
+    }
 }
 
 impl Prediction {
-    /// Turns each class's log-probability, known up to a shared constant, into its probability.
-    pub fn from_scores(mut classes: Probabilities) -> Self {
-        if classes.is_empty() {
-            return Self::Unknown;
+    /// The probabilities of `classes`, which are in order. `score` gives the logarithm of that of
+    /// the class with an index, up to a constant that all share.
+    #[inline]
+    pub fn from_scores<'a>(
+        classes: impl IntoIterator<Item = &'a Label>,
+        mut score: impl FnMut(usize) -> f64,
+    ) -> Self {
+        let mut scored = Probabilities::new();
+        classes.into_iter().for_each(|label| scored.push((label.clone(), 0.0)));
+        let (scores, mut best, mut total) = (scored.as_mut_slice(), f64::MIN, 0.0);
+        for (at, class) in scores.iter_mut().enumerate() {
+            class.1 = score(at).max(f64::MIN);
+            best = best.max(class.1);
         }
-        let best = classes.iter().map(|class| class.1).fold(f64::MIN, f64::max);
-        let mut total = 0.0;
-        for (_, score) in classes.iter_mut() {
-            let behind = score.max(f64::MIN) - best;
-            *score = if behind == 0.0 { 1.0 } else { behind.exp() };
+        for (_, score) in scores.iter_mut() {
+            *score = if *score == best { 1.0 } else { (*score - best).exp() };
             total += *score;
         }
-        classes.iter_mut().for_each(|class| class.1 /= total);
-        Self::Classes(classes)
+        scores.iter_mut().for_each(|class| class.1 /= total);
+        if scored.is_empty() { Self::Unknown } else { Self::Classes(scored) }
     }
 
     /// The estimate, or the likeliest class. A tie goes to the lowest.

@@ -2,6 +2,7 @@
 
 use jadeflow_flow::codec;
 use serde::{Serialize, de::DeserializeOwned};
+use smallvec::SmallVec;
 
 use crate::{Label, Prediction};
 
@@ -10,6 +11,9 @@ pub(crate) const MAX_MAGNITUDE: f64 = 1e100;
 /// Statistics lighter than this are dropped, before they underflow.
 pub(crate) const NEGLIGIBLE_WEIGHT: f64 = 1e-30;
 pub(crate) const MAX_CLASSES: usize = 256;
+
+/// A number for each feature. A few need no allocation.
+pub(crate) type Features = SmallVec<f64, 8>;
 
 /// Statistics of weighted rows, which can predict, fade and merge.
 ///
@@ -45,9 +49,15 @@ pub trait Model: Clone + Send + Sync + 'static {
 
     /// Predicts as the merge of the two would.
     fn predict_beside(&self, other: &Self, features: &[f64]) -> Result<Prediction, Refused> {
+        self.merged(other).predict(features)
+    }
+
+    /// The merge of the two.
+    #[must_use]
+    fn merged(&self, other: &Self) -> Self {
         let mut both = self.clone();
         both.merge(other);
-        both.predict(features)
+        both
     }
 }
 

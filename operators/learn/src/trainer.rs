@@ -1,123 +1,248 @@
-//! Predicts, then learns, on a stream of readings, and keeps the score.
+//! Feeds a learner from a stream: it predicts each row, and learns it once its label is known.
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    iter::Sum,
+    fmt::Write,
 };
 
-use jadeflow_flow::{Batch, Error, Zone, codec, reading};
+use jadeflow_flow::{Batch, Error, Length, Schema, StateLimit, Timestamp, codec};
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
 use crate::{
-    Learner, Recipe,
-    learner::Prediction,
+    Design, Label, Learner, Pending, Prediction, Recipe, Refused, Syncing,
     examples::{Examples, History},
+    labelled::features_of,
 };
 
-/// A [`Learner`] fed from one sensor's readings.
+/// A [`Learner`] and the rows that await their labels. No prediction has seen its answer.
 ///
-/// A row is predicted when it arrives and scored when its label does, so no prediction has seen its
-/// answer. A reading no later than its series' last tick is skipped, so replays count once.
+/// With a `tick`, a row no later than its series' last tick is passed over, so replays count once.
 pub struct Trainer {
+    learner: Learner,
     examples: Examples,
+    schema: Schema,
+    tick: Option<Length>,
     definition: String,
     state: State,
+    refusal: Option<Refused>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct State {
-    learner: Learner,
-    scores: Scores,
     series_of_key: BTreeMap<String, usize>,
     histories: Vec<History>,
     series: Vec<Series>,
+    /// The rows so far, which are the clock if there is no `tick`.
+    rows: i64,
+    skipped: u64,
+    waiting: usize,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 struct Series {
-    last_label: Option<bool>,
-    awaiting_label: VecDeque<Forecast>,
+    last_place: Option<i64>,
+    last_label: Option<Label>,
+    awaiting_label: VecDeque<Waiting>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Forecast {
-    tick: i64,
-    prediction: Prediction,
-    naive_label: bool,
-}
-
-/// How often a model was right, beside the naive guess that a series' last label repeats.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Scores {
-    /// Predictions whose label is known.
-    pub rows: u64,
-    /// Those that were right.
-    pub correct: u64,
-    /// Those for which the naive guess was right.
-    pub naive_correct: u64,
+struct Waiting {
+    place: i64,
+    time: Timestamp,
+    row: Pending,
 }
 
 impl Trainer {
     /// Raised whenever the snapshot's layout changes.
-    const SNAPSHOT_VERSION: u32 = 1;
+    const SNAPSHOT_VERSION: u32 = 2;
+    const LIMIT: StateLimit = StateLimit(5_000_000);
 
-    /// A trainer that has seen nothing, on a site whose clock is `zone`.
-    pub fn new(recipe: &Recipe, zone: Zone) -> Result<Self, Error> {
-        let definition = format!("{} in {zone}", recipe.definition());
-        let examples = recipe.compile(zone).map_err(Error::Input)?;
-        let (scores, series_of_key, histories, series) = Default::default();
-        let learner = Learner::new(recipe.feature_count());
-        let state = State { learner, scores, series_of_key, histories, series };
-        Ok(Self { examples, definition, state })
+    /// A trainer that has seen nothing, for rows of `schema`.
+    pub fn new(
+        recipe: &Recipe,
+        design: &Design,
+        sync: Syncing,
+        schema: Schema,
+    ) -> Result<Self, Error> {
+        Ok(Self {
+            learner: Learner::new(design, sync),
+            examples: recipe.compile(&schema).map_err(Error::Input)?,
+            definition: format!("{design}: {recipe} in {}", schema.zone),
+            schema,
+            tick: recipe.tick,
+            state: State::default(),
+            refusal: None,
+        })
     }
 
-    /// Predicts and learns from a batch of readings.
-    pub fn observe(&mut self, readings: &Batch) {
-        let series_of_row: Vec<usize> =
-            reading::columns(readings).0.iter().map(|key| self.state.series_of(key)).collect();
-        let State { learner, scores, histories, series, .. } = &mut self.state;
-        let observed = self.examples.observe(readings, &series_of_row, histories);
-        let delay = self.examples.delay;
-        for (index, (row, tick)) in observed.rows.into_iter().enumerate() {
-            let series = &mut series[series_of_row[row as usize]];
-            let features = observed.features.iter().map(|column| column.numbers()[index]).collect();
-            let label = observed.labels.booleans()[index];
+    /// Predicts each row, and learns whatever labels the rows bring.
+    pub fn observe(&mut self, batch: &Batch) -> Vec<Prediction> {
+        let (fresh, places) = self.place(batch);
+        let rows = if fresh.len() == batch.len() { batch.clone() } else { batch.take(&fresh) };
+        let observed = self.examples.observe(&rows, &places, &mut self.state.histories);
+        let mut labelled = observed.labelled.iter().enumerate().peekable();
+        let mut predictions = vec![Prediction::Unknown; batch.len()];
+        for (row, &(series, place)) in places.iter().enumerate() {
+            let time = self.time_of(&rows, row);
+            let (tick, features) = (self.tick_at(time), features_of(&observed.features, row));
+            let mut settle = |this: &mut Self| {
+                while let Some((at, (_, place))) = labelled.next_if(|(_, (with, _))| *with == row) {
+                    let label =
+                        observed.labels.as_ref().and_then(|labels| Label::of(labels.get(at)));
+                    let awaiting = &mut this.state.series[series].awaiting_label;
+                    let waiting = awaiting.pop_front_if(|waiting| waiting.place == *place);
+                    this.settle(series, tick, waiting, label);
+                }
+            };
             // An earlier row's label may inform this prediction. The row's own label may not.
-            if delay == 0 {
-                series.predict(learner, tick, features);
-                series.settle(learner, scores, tick, delay, label);
-            } else {
-                series.settle(learner, scores, tick, delay, label);
-                series.predict(learner, tick, features);
+            if self.examples.delay > 0 {
+                settle(self);
             }
+            predictions[fresh[row] as usize] = self.predict(series, tick, &features, place, time);
+            settle(self);
+            self.state.rows += 1;
         }
+        predictions
     }
 
-    /// The score so far.
-    pub fn scores(&self) -> Scores {
-        self.state.scores
-    }
-
-    /// The learner, to sync it.
+    /// The learner, to sync it and read its scores.
     pub fn learner(&mut self) -> &mut Learner {
-        &mut self.state.learner
+        &mut self.learner
+    }
+
+    /// The rows that were not learned, since a feature or the label was null or refused.
+    pub fn skipped(&self) -> u64 {
+        self.state.skipped
+    }
+
+    /// The first reason since the last call for which the model refused a row that had no nulls.
+    pub fn take_refusal(&mut self) -> Option<Refused> {
+        self.refusal.take()
     }
 
     /// Everything learned so far.
     pub fn snapshot(&self) -> Result<Vec<u8>, Error> {
-        codec::encode(&(Self::SNAPSHOT_VERSION, &self.definition, codec::encode(&self.state)?))
+        let parts = [self.learner.save(), codec::encode(&self.state)?].map(ByteBuf::from);
+        codec::encode(&(
+            Self::SNAPSHOT_VERSION,
+            &self.definition,
+            ByteBuf::from(codec::encode(&parts)?),
+        ))
     }
 
     /// Takes on a snapshot. Returns false, changing nothing, if it is of a model defined otherwise.
     pub fn restore(&mut self, snapshot: &[u8]) -> Result<bool, Error> {
-        let (version, definition, state): (u32, String, Vec<u8>) = codec::decode(snapshot)?;
-        if version != Self::SNAPSHOT_VERSION {
+        let (version, definition, parts): (u32, String, ByteBuf) = codec::decode(snapshot)?;
+        if version > Self::SNAPSHOT_VERSION {
             return Err(Error::Input(format!("the model was saved in the newer format {version}")));
         }
-        if definition == self.definition {
-            self.state = codec::decode(&state)?;
+        if definition != self.definition {
+            return Ok(false);
         }
-        Ok(definition == self.definition)
+        let [learner, state]: [ByteBuf; 2] = codec::decode(&parts)?;
+        let state = codec::decode(&state)?;
+        let restored = self.learner.restore(&learner);
+        restored.map_err(|cause| Error::Input(format!("cannot load the model: {cause}")))?;
+        self.state = state;
+        Ok(true)
+    }
+
+    /// Takes a label that came by itself at `now`. Returns false if no such row awaits one.
+    pub(crate) fn label(
+        &mut self,
+        key: &str,
+        row_time: Timestamp,
+        now: Timestamp,
+        label: Option<Label>,
+    ) -> bool {
+        let Some(&series) = self.state.series_of_key.get(key) else { return false };
+        let awaiting = &mut self.state.series[series].awaiting_label;
+        let at = awaiting.partition_point(|waiting| waiting.time < row_time);
+        let is_awaited = awaiting.get(at).is_some_and(|waiting| waiting.time == row_time);
+        if is_awaited {
+            let waiting = awaiting.remove(at);
+            self.settle(series, self.tick_at(now), waiting, label);
+        }
+        is_awaited
+    }
+
+    /// Gives up on the labels of rows before `time`, once there are enough rows to be worth a look.
+    pub(crate) fn expire(&mut self, time: Timestamp) {
+        if self.state.waiting > 2 * self.state.series.len() {
+            for Series { awaiting_label, .. } in &mut self.state.series {
+                let expired = awaiting_label.partition_point(|waiting| waiting.time < time);
+                self.state.waiting -= awaiting_label.drain(..expired).len();
+            }
+        }
+    }
+
+    pub(crate) fn check_limits(&self) -> Result<(), Error> {
+        Self::LIMIT.check(self.state.series.len(), "keys")?;
+        Self::LIMIT.check(self.state.waiting, "rows that wait for their labels")
+    }
+
+    /// The rows that move their series on, and each one's series and place.
+    fn place(&mut self, batch: &Batch) -> (Vec<u32>, Vec<(usize, i64)>) {
+        let mut key = String::new();
+        let place = |row: usize| {
+            write_key(&mut key, batch, &self.schema.keys, row);
+            let tick = self.tick.map(|_| self.tick_at(self.time_of(batch, row)));
+            let series = self.state.series_of(&key);
+            let last = &mut self.state.series[series].last_place;
+            let place = tick.unwrap_or(last.map_or(0, |last| last + 1));
+            (Some(place) > *last).then(|| (row as u32, (series, *last.insert(place))))
+        };
+        (0..batch.len()).filter_map(place).unzip()
+    }
+
+    fn predict(
+        &mut self,
+        series: usize,
+        tick: i64,
+        features: &[f64],
+        place: i64,
+        time: Timestamp,
+    ) -> Prediction {
+        let Series { last_label, awaiting_label, .. } = &mut self.state.series[series];
+        match self.learner.predict(tick, features, last_label.as_ref()) {
+            Ok(row) => {
+                let prediction = row.prediction().clone();
+                awaiting_label.push_back(Waiting { place, time, row });
+                self.state.waiting += 1;
+                prediction
+            }
+            Err(refused) => {
+                self.skip(Some(refused));
+                Prediction::Unknown
+            }
+        }
+    }
+
+    fn settle(&mut self, series: usize, tick: i64, waiting: Option<Waiting>, label: Option<Label>) {
+        if let Some(Waiting { row, .. }) = waiting {
+            self.state.waiting -= 1;
+            match label.as_ref().map(|label| self.learner.learn(tick, &row, label)) {
+                Some(Ok(())) => {}
+                refusal => self.skip(refusal.and_then(Result::err)),
+            }
+        }
+        if let Some(label) = label.filter(|label| label.check().is_ok()) {
+            self.state.series[series].last_label = Some(label);
+        }
+    }
+
+    fn skip(&mut self, cause: Option<Refused>) {
+        self.state.skipped += 1;
+        self.refusal = self.refusal.or(cause.filter(|cause| !matches!(cause, Refused::Feature(_))));
+    }
+
+    fn time_of(&self, batch: &Batch, row: usize) -> Timestamp {
+        self.schema.time.map_or(Timestamp::MIN, |column| batch.columns()[column].times()[row])
+    }
+
+    fn tick_at(&self, time: Timestamp) -> i64 {
+        self.tick.map_or(self.state.rows, |tick| tick_of(time, tick))
     }
 }
 
@@ -132,60 +257,18 @@ impl State {
     }
 }
 
-impl Series {
-    /// A row with a null feature is refused by the learner, and so is never scored.
-    fn predict(&mut self, learner: &mut Learner, tick: i64, features: Vec<f64>) {
-        if let Ok(prediction) = learner.predict(tick, features, self.last_label) {
-            let naive_label = self.last_label.unwrap_or_default();
-            self.awaiting_label.push_back(Forecast { tick, prediction, naive_label });
-        }
-    }
-
-    /// Takes the label of the row `delay` ticks ago. Older rows will now never get theirs.
-    fn settle(
-        &mut self,
-        learner: &mut Learner,
-        scores: &mut Scores,
-        tick: i64,
-        delay: i64,
-        label: Option<bool>,
-    ) {
-        let labelled = tick.saturating_sub(delay);
-        while let Some(forecast) = self.awaiting_label.pop_front_if(|f| f.tick <= labelled) {
-            if let Some(label) = label.filter(|_| forecast.tick == labelled)
-                && learner.learn(tick, &forecast.prediction, label).is_ok()
-            {
-                scores.rows += 1;
-                scores.correct += u64::from(forecast.prediction.label() == label);
-                scores.naive_correct += u64::from(forecast.naive_label == label);
-            }
-        }
-        self.last_label = label.or(self.last_label);
-    }
+/// The tick nearest to `time`, so that a stamp a moment early still belongs to its own.
+pub fn tick_of(time: Timestamp, tick: Length) -> i64 {
+    time.shifted(tick.nanos() / 2).0.div_euclid(tick.nanos())
 }
 
-impl Scores {
-    /// The share of predictions that were right, once there are some.
-    pub fn accuracy(&self) -> Option<f64> {
-        self.share(self.correct)
-    }
-
-    /// The same share for the naive guess.
-    pub fn naive_accuracy(&self) -> Option<f64> {
-        self.share(self.naive_correct)
-    }
-
-    fn share(&self, count: u64) -> Option<f64> {
-        (self.rows > 0).then(|| count as f64 / self.rows as f64)
-    }
-}
-
-impl Sum for Scores {
-    fn sum<I: Iterator<Item = Self>>(scores: I) -> Self {
-        scores.fold(Self::default(), |total, next| Self {
-            rows: total.rows.saturating_add(next.rows),
-            correct: total.correct.saturating_add(next.correct),
-            naive_correct: total.naive_correct.saturating_add(next.naive_correct),
-        })
+/// Sets `key` to a text that tells a row's series from all others.
+pub(crate) fn write_key(key: &mut String, batch: &Batch, columns: &[usize], row: usize) {
+    key.clear();
+    for column in columns {
+        let start = key.len();
+        _ = write!(key, "{}", batch.columns()[*column].get(row));
+        let length = key.len() - start;
+        _ = write!(key, "/{length}/");
     }
 }

@@ -3,9 +3,10 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jadeflow_actors::{Accepted, Actor, ActorRef, Context, Handler, Reply};
-use jadeflow_flow::Registry;
+use jadeflow_connectors::SensorSource;
+use jadeflow_flow::{Error, Registry};
 use jadeflow_store::Sensor;
-use jadeflow_topology::NodeConfig;
+use jadeflow_topology::{NodeConfig, SensorConfig};
 use tokio::{sync::watch, time::timeout_at};
 
 use crate::{
@@ -47,6 +48,24 @@ pub(crate) struct NodeSensor {
     pub progress: Progress,
     pub state: watch::Sender<SensorState>,
     pub learners: Vec<ActorRef<LocalLearner>>,
+}
+
+impl NodeSensor {
+    pub fn new(readings: Sensor, config: &SensorConfig) -> Result<Self, Error> {
+        let source = config.source.as_ref();
+        let is_polled = !config.is_published && !source.is_some_and(SensorSource::is_input);
+        Ok(Self {
+            is_simulated: source.is_some_and(SensorSource::is_simulated),
+            progress: Progress::load(&readings)?,
+            readings,
+            state: watch::Sender::new(if is_polled {
+                SensorState::Loading
+            } else {
+                SensorState::Ready
+            }),
+            learners: Vec::new(),
+        })
+    }
 }
 
 impl EdgeNode {

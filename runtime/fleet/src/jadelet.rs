@@ -54,7 +54,7 @@ impl Jadelet {
             master_host: topology.master.clone().unwrap_or_default(),
             nodes: Roster::open(store, &Self::actor_name(name), seeds)?,
             summary: watch::Sender::default(),
-            relay: Relay::open(name, topology, store)?,
+            relay: Relay::new(name, topology),
             registry,
             admission: Admission::default(),
             urgency: Urgency::default(),

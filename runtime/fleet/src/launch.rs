@@ -4,16 +4,21 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use jadeflow_actors::{ActorRef, System};
 use jadeflow_flow::{Error, Registry};
+use jadeflow_learn::Design;
 use jadeflow_store::{Sensor, Store};
 use jadeflow_topology::{NodeConfig, Topology};
 
 use crate::{
     Deploy, Jadelet, Master, Metrics, ParameterServer, Role,
     edge_node::{EdgeNode, NodeSensor},
-    learning::LocalLearner,
+    inlet::{Inlet, Input},
+    learning::{Companion, LocalLearner, Worker},
     pods::Starter,
-    poller::{Progress, SensorPoller},
+    poller::SensorPoller,
 };
+
+/// An input, and its name as `NODE/SENSOR`.
+type NamedInput = (String, Input);
 
 /// What a host's roles are started with.
 pub struct Launch<'a> {
@@ -23,13 +28,17 @@ pub struct Launch<'a> {
     pub system: &'a System,
     /// The code that jobs may name.
     pub registry: Arc<Registry>,
+    /// The learner of each of the topology's models.
+    pub designs: &'a BTreeMap<String, Design>,
     /// Where the roles report.
     pub metrics: Metrics,
 }
 
 impl Launch<'_> {
     /// Opens the store of `host` and spawns its roles, with `services` for a Master. It blocks on the disk.
-    pub fn start(&self, host: &str, services: &[Deploy]) -> Result<(), Error> {
+    ///
+    /// Returns the sensors that the embedding program feeds.
+    pub fn start(&self, host: &str, services: &[Deploy]) -> Result<Vec<NamedInput>, Error> {
         let Self { topology, registry, metrics, .. } = self;
         let store = &Store::open(&topology.store(host))?;
         if topology.master.as_deref() == Some(host) {
@@ -38,7 +47,8 @@ impl Launch<'_> {
             self.spawn(Master::NAME, master?)?;
         }
         for (name, model) in topology.models.iter().filter(|(_, model)| model.server == host) {
-            self.spawn(name, ParameterServer::new(name, &model.recipe))?;
+            let settings = (model, &self.designs[name]);
+            self.spawn(name, ParameterServer::open(name, settings, store, metrics.clone())?)?;
         }
         for (name, _) in topology.clusters.iter().filter(|(_, cluster)| cluster.host == host) {
             self.spawn(
@@ -47,7 +57,9 @@ impl Launch<'_> {
             )?;
         }
         let starter = Starter::default();
-        topology.nodes_on(host).try_for_each(|(name, node)| self.node(name, node, store, &starter))
+        let nodes =
+            topology.nodes_on(host).map(|(name, node)| self.node(name, node, store, &starter));
+        Ok(nodes.collect::<Result<Vec<_>, _>>()?.concat())
     }
 
     /// Learners come first, so that the log is kept for them from its first entry.
@@ -57,55 +69,57 @@ impl Launch<'_> {
         node: &NodeConfig,
         store: &Store,
         starter: &Starter,
-    ) -> Result<(), Error> {
+    ) -> Result<Vec<NamedInput>, Error> {
         let cluster_host = &self.topology.clusters[&node.cluster].host;
         let jadelet = Jadelet::at(self.system, cluster_host, &node.cluster);
-        let mut sensors = BTreeMap::new();
-        let mut pollers = Vec::new();
-        for (sensor, config) in &node.sensors {
-            let readings = Sensor::open(store, name, sensor)?;
-            let progress = Progress::load(&readings)?;
-            let mut learners = Vec::new();
-            for (model, config) in
-                self.topology.models_of(name).filter(|(_, m)| m.sensor == *sensor)
+        let open = |(sensor, config): (&String, _)| {
+            Ok((sensor.clone(), NodeSensor::new(Sensor::open(store, name, sensor)?, config)?))
+        };
+        let mut sensors: BTreeMap<_, _> =
+            node.sensors.iter().map(open).collect::<Result<_, Error>>()?;
+        for (model, config) in self.topology.models_of(name) {
+            let companion = |sensor: &String| {
+                let NodeSensor { readings, state, .. } = &sensors[sensor];
+                let interval = node.sensors[sensor].interval;
+                Companion::new(readings.clone(), state.subscribe(), config.tick, interval)
+            };
+            let (settings, readings) =
+                ((config, &self.designs[model]), &sensors[&config.sensor].readings);
+            let companions = config.with.iter().map(companion).collect();
+            let published = config.publish.as_ref().map(|sensor| sensors[sensor].readings.clone());
+            let worker =
+                Worker::open(model, settings, &node.zone, readings, companions, published)?;
+            let learner = LocalLearner::new(name, model, settings, worker, jadelet.clone());
+            let learner = self.spawn(&LocalLearner::name(name, model), learner)?;
+            for (_, sensor) in sensors.iter_mut().filter(|(s, _)| config.sensors().any(|r| r == *s))
             {
-                let zone = node.zone.clone();
-                let learner = LocalLearner::open(
-                    name,
-                    model,
-                    &config.recipe,
-                    zone,
-                    &readings,
-                    jadelet.clone(),
-                )?;
-                learners.push(self.spawn(&LocalLearner::name(name, model), learner)?);
+                sensor.learners.push(learner.clone());
             }
-            let title = format!("sensor {sensor} on node {name}");
-            let source = config
-                .source
-                .clone()
-                .ok_or_else(|| Error::Input(format!("{title} has no source")))?;
-            let is_simulated = source.is_simulated();
-            pollers.push(SensorPoller {
-                source,
-                title,
-                sensor: sensor.clone(),
-                node: EdgeNode::at(self.system, &node.host, name),
-                committed: progress.clone(),
-            });
-            let state = Default::default();
-            sensors.insert(
-                sensor.clone(),
-                NodeSensor { is_simulated, readings, progress, state, learners },
-            );
         }
-        self.spawn(
-            name,
-            EdgeNode::new(name, node, jadelet, sensors, self.registry.clone(), starter.clone()),
-        )?;
-        pollers
-            .into_iter()
-            .try_for_each(|p| self.spawn(&format!("{name}/{}", p.sensor), p).map(drop))
+        let progress = Vec::from_iter(sensors.values().map(|sensor| sensor.progress.clone()));
+        let registry = self.registry.clone();
+        let edge = self
+            .spawn(name, EdgeNode::new(name, node, jadelet, sensors, registry, starter.clone()))?;
+
+        let mut inputs = Vec::new();
+        for ((sensor, config), committed) in node.sensors.iter().zip(progress) {
+            let (title, actor) =
+                (format!("sensor {sensor} on node {name}"), format!("{name}/{sensor}"));
+            let (sensor, node) = (sensor.clone(), edge.clone());
+            match config.source.clone() {
+                _ if config.is_published => {}
+                None => return Err(Error::Input(format!("{title} has no source"))),
+                Some(source) if source.is_input() => {
+                    let (inlet, input) = Inlet::new(&sensor, node, committed);
+                    self.spawn(&actor, inlet)?;
+                    inputs.push((actor, input));
+                }
+                Some(source) => {
+                    self.spawn(&actor, SensorPoller { title, sensor, source, node, committed })?;
+                }
+            }
+        }
+        Ok(inputs)
     }
 
     fn spawn<A: Role>(&self, name: &str, actor: A) -> Result<ActorRef<A>, Error> {

@@ -11,6 +11,7 @@
 mod backlog;
 mod edge_node;
 mod fork;
+mod inlet;
 mod jadelet;
 mod job;
 mod launch;
@@ -30,6 +31,7 @@ use jadeflow_actors::{ActorRef, System};
 use jadeflow_flow::Error;
 
 pub use self::metrics::Metrics;
+pub use inlet::{Input, Reading};
 pub use jadelet::Jadelet;
 pub use job::{Answer, Coverage, Query, Refusal, Setback, budget};
 pub use launch::Launch;

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use metrics::{Recorder, counter, describe_counter, describe_gauge, gauge, with_local_recorder};
 
-use crate::ServiceStatus;
+use crate::{ModelStatus, ServiceStatus};
 
 /// The recorders of one host. None of them is installed globally.
 #[derive(Clone, Default)]
@@ -31,6 +31,10 @@ impl Metrics {
                 "The share of each cluster's tasks that must be in time"
             );
             describe_gauge!("jadeflow_service_pods", "A service's pods in a cluster");
+            describe_gauge!("jadeflow_model_accuracy_ratio", "The share of right predictions");
+            describe_gauge!("jadeflow_model_baseline_ratio", "The same if the last label repeats");
+            describe_gauge!("jadeflow_model_staleness_seconds", "The age of the stalest push");
+            describe_counter!("jadeflow_model_sent_bytes_total", "The size of uploads and pushes");
         });
         self.0.push(recorder);
         self
@@ -67,6 +71,21 @@ impl Metrics {
     pub(crate) fn of_pods(&self, service: &str, cluster: &str, pods: usize) {
         let labels = [("service", service.to_owned()), ("cluster", cluster.to_owned())];
         self.report(|| gauge!("jadeflow_service_pods", &labels).set(pods as f64));
+    }
+
+    pub(crate) fn of_model(&self, model: &str, status: &ModelStatus) {
+        let model = [("model", model.to_owned())];
+        let gauges = [
+            ("jadeflow_model_accuracy_ratio", status.scores.accuracy()),
+            ("jadeflow_model_baseline_ratio", status.scores.naive_accuracy()),
+            ("jadeflow_model_staleness_seconds", status.staleness.map(|age| age.as_secs_f64())),
+        ];
+        self.report(|| {
+            for (name, value) in gauges {
+                value.inspect(|value| gauge!(name, &model).set(*value));
+            }
+            counter!("jadeflow_model_sent_bytes_total", &model).absolute(status.bytes);
+        });
     }
 
     fn report(&self, emit: impl Fn()) {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Role, SensorState, Trouble, edge_node::EdgeNode, off_thread};
 
-const FIRST_RETRY: Duration = Duration::from_secs(1);
+pub(crate) const FIRST_RETRY: Duration = Duration::from_secs(1);
 const SLOWEST_RETRY: Duration = Duration::from_mins(1);
 
 /// Hands a node readings to commit, together with the progress that they make.
@@ -21,6 +21,12 @@ pub(crate) struct Ingest {
     pub sensor: String,
     pub readings: Batch,
     pub progress: Progress,
+}
+
+impl Ingest {
+    pub async fn commit(self, node: &ActorRef<EdgeNode>) -> Result<(), String> {
+        node.ask(self).await.unwrap_or_else(|error| Err(error.to_string()))
+    }
 }
 
 impl Message for Ingest {
@@ -129,8 +135,7 @@ impl SensorPoller {
 
     async fn commit(&mut self, readings: Batch, progress: &Progress) -> Result<(), Error> {
         let ingest = Ingest { sensor: self.sensor.clone(), readings, progress: progress.clone() };
-        let outcome = self.node.ask(ingest).await.unwrap_or_else(|error| Err(error.to_string()));
-        outcome.map_err(Error::Failed)?;
+        ingest.commit(&self.node).await.map_err(Error::Failed)?;
         self.committed = progress.clone();
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::{fmt, time::Duration};
 
 use jadeflow_actors::Message;
 use jadeflow_flow::{Area, Rejects, Timestamp};
-use jadeflow_learn::Scores;
+use jadeflow_learn::{Reason, Scores};
 use jadeflow_schedule::Prediction;
 use jadeflow_topology::Contract;
 use serde::{Deserialize, Serialize};
@@ -206,14 +206,26 @@ impl Message for DescribeModel {
 /// A model, as its ParameterServer sees it.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct ModelStatus {
+    /// The name of its sync policy.
+    pub policy: String,
     /// The learners that have reported.
     pub learners: usize,
+    /// Those of them that have not done so lately.
+    pub silent_learners: usize,
     /// Those of them that hold statistics from others.
     pub synced_learners: usize,
     /// Their scores, added up.
     pub scores: Scores,
-    /// Uploads received since the server started.
+    /// The rows that they did not learn, since a feature or the label was missing or refused.
+    pub skipped: u64,
+    /// The greatest age, in event time, of the fleet's statistics at a learner that is not silent.
+    pub staleness: Option<Duration>,
+    /// The uploads that it has received.
     pub uploads: u64,
-    /// Pushes sent since the server started.
+    /// The pushes that it has sent.
     pub pushes: u64,
+    /// The size of both, as they are encoded.
+    pub bytes: u64,
+    /// When it last pushed, and why.
+    pub last_sync: Option<(Timestamp, Reason)>,
 }

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use jadeflow_flow::BuildOperator;
+use jadeflow_learn::{BuildModel, ModelType};
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 use crate::{Aggregate, Error, Graph, Process, Registry, commands::CommandLine};
@@ -45,6 +46,11 @@ impl App {
     /// Adds a type of step that has state and timers for each key.
     pub fn process<P: Process>(self) -> Self {
         Self { registry: self.registry.process::<P>() }
+    }
+
+    /// Adds a type of model.
+    pub fn model<M: BuildModel>(self) -> Self {
+        Self { registry: ModelType::of::<M>().add_to(self.registry) }
     }
 
     /// Adds a graph's closures and other code, so that hosts can take part in it as a job.

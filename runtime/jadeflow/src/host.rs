@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jadeflow_actors::{Peer, System};
-use jadeflow_fleet::{Launch, Metrics};
+use jadeflow_fleet::{Input, Launch, Metrics};
 use jadeflow_flow::unknown;
 use metrics::Recorder;
 
@@ -16,6 +16,8 @@ pub struct Host {
     /// Parents first.
     systems: Vec<OwnedSystem>,
     servers: Vec<http::Server>,
+    /// By `NODE/SENSOR`.
+    inputs: Vec<(String, Input)>,
 }
 
 /// Settings for a [`Host`] that has not started yet.
@@ -38,8 +40,23 @@ impl Host {
         }
     }
 
-    /// Stops, and waits until the ports and the stores are free. What was committed is kept.
+    /// The way into a sensor whose source has the type `input`. Where several nodes here have one
+    /// of that name, write `NODE/SENSOR`.
+    pub fn input(&self, sensor: &str) -> Result<Input, Error> {
+        let is_meant = |name: &str| name == sensor || name.split('/').nth(1) == Some(sensor);
+        match Vec::from_iter(self.inputs.iter().filter(|(name, _)| is_meant(name)))[..] {
+            [(_, input)] => Ok(input.clone()),
+            _ => Err(Error::Invalid(unknown("input", sensor, self.inputs.iter().map(|i| &i.0)))),
+        }
+    }
+
+    /// Commits what its inputs hold, stops, and waits until the ports and the stores are free.
     pub async fn shutdown(self) {
+        for (name, input) in &self.inputs {
+            if let Err(error) = input.flush().await {
+                tracing::warn!("input {name} lost its last readings: {error}");
+            }
+        }
         for system in self.systems.iter().rev() {
             system.shutdown().await;
         }
@@ -70,7 +87,7 @@ impl HostBuilder {
     pub async fn start(self) -> Result<Host, Error> {
         let builder = Arc::new(self);
         let names = builder.clone().off_thread(Self::prepare).await?;
-        let mut host = Host { systems: Vec::new(), servers: Vec::new() };
+        let mut host = Host { systems: Vec::new(), servers: Vec::new(), inputs: Vec::new() };
         match builder.launch(names, &mut host).await {
             Ok(()) => Ok(host),
             Err(error) => {
@@ -114,6 +131,7 @@ impl HostBuilder {
             started.push((name, handle, metrics));
         }
         let launch = move |Self { topology, registry, .. }: &Self| {
+            let (designs, mut inputs) = (&topology.designs(registry)?, Vec::new());
             for (name, system, metrics) in started {
                 let declared =
                     topology.services.iter().filter(|_| topology.master.as_ref() == Some(&name));
@@ -122,11 +140,13 @@ impl HostBuilder {
                 };
                 let services = declared.map(define).collect::<Result<Vec<_>, _>>()?;
                 let registry = Arc::new(registry.clone());
-                Launch { topology, system: &system, registry, metrics }.start(&name, &services)?;
+                let launch = Launch { topology, system: &system, registry, designs, metrics };
+                inputs.extend(launch.start(&name, &services)?);
             }
-            Ok(())
+            Ok(inputs)
         };
-        self.off_thread(launch).await
+        host.inputs = self.off_thread(launch).await?;
+        Ok(())
     }
 
     async fn off_thread<T: Send + 'static>(

@@ -67,13 +67,14 @@ pub use identity::issue_certificates;
 pub use jadeflow_actors as actors;
 pub use jadeflow_derive::Row;
 pub use jadeflow_fleet::{
-    CounterOffer, FanoutStatus, ModelStatus, NodeStatus, Offer, SensorState, SensorStatus,
-    ServiceState, ServiceStatus, Setback, ShareStatus,
+    CounterOffer, FanoutStatus, Input, ModelStatus, NodeStatus, Offer, Reading, SensorState,
+    SensorStatus, ServiceState, ServiceStatus, Setback, ShareStatus,
 };
 pub use jadeflow_flow as flow;
 pub use jadeflow_flow::{
     Aggregate, Context, Key, Length, Period, Process, Registry, Row, Table, Timestamp, Value, Zone,
 };
+pub use jadeflow_learn as learn;
 pub use jadeflow_learn::Scores;
 pub use jadeflow_run::{Control, Report};
 pub use jadeflow_schedule::{Basis, Prediction, Slo};
@@ -101,9 +102,9 @@ pub const fn hours(count: u64) -> Duration {
     Duration::from_hours(count)
 }
 
-/// Every built-in operator, aggregate and connector. Add your own to it.
+/// Every built-in operator, aggregate, model and connector. Add your own to it.
 pub fn registry() -> Registry {
-    jadeflow_learn::forecast::register(jadeflow_connectors::register(Registry::default()))
+    learn::register(jadeflow_connectors::register(Registry::default()))
 }
 
 async fn off_thread<T: Send + 'static>(
@@ -120,6 +121,10 @@ struct Readme;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/forecasting.md")]
 struct ForecastingGuide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/learning.md")]
+struct LearningGuide;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/rust.md")]

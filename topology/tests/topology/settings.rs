@@ -74,7 +74,7 @@ fn limits_hold_exactly() {
     assert_limit(100_000, "1 to 100000", &|size| {
         starter_with("lead(value)", &format!("lead(value, {size})"))
     });
-    assert_limit(256, "1 to 256 features", &|size| {
+    assert_limit(1024, "1 to 1024 features", &|size| {
         starter_with("features = [", &format!("features = [{}", "'value',".repeat(size - 3)))
     });
 }

@@ -48,7 +48,9 @@ pub(super) struct Downstream<'a> {
 pub struct Output<'a> {
     downstream: Downstream<'a>,
     stream: usize,
-    late_stream: usize,
+    /// The input whose rows are in hand.
+    input: usize,
+    late_streams: &'a [usize],
     late: &'a mut u64,
 }
 
@@ -71,10 +73,14 @@ impl Output<'_> {
         if *Timestamp::bounds(times.times()).start() >= bound {
             return Ok(batch);
         }
-        let late = batch.clone().filter(are_late());
-        *self.late += late.len() as u64;
-        self.downstream.pass(self.late_stream, late)?;
+        self.set_aside(self.input, batch.clone().filter(are_late()))?;
         Ok(batch.filter(are_late().map(|is_late| !is_late)))
+    }
+
+    /// Counts rows of the input with that number as late, and passes them to its side stream.
+    pub fn set_aside(&mut self, input: usize, late: Batch) -> Result<(), Error> {
+        *self.late += late.len() as u64;
+        self.downstream.pass(self.late_streams[input], late)
     }
 }
 
@@ -98,9 +104,9 @@ impl Downstream<'_> {
 impl Stage {
     fn take(&mut self, input: usize, batch: Batch, downstream: Downstream) -> Result<(), Error> {
         let time_column = downstream.streams[self.inputs[input]].schema.time;
-        let (stream, late_stream) = (self.output, self.late_streams[input]);
+        let (stream, late_streams) = (self.output, &self.late_streams[..]);
         let downstream = Downstream { sinks: downstream.sinks, ..downstream };
-        let mut output = Output { downstream, stream, late_stream, late: &mut self.late };
+        let mut output = Output { downstream, stream, input, late_streams, late: &mut self.late };
         let outcome = match self.sorters.get_mut(input).zip(time_column) {
             None => self.operator.process(input, batch, &mut output),
             Some((sorter, column)) => {
@@ -118,9 +124,10 @@ impl Stage {
         downstream: Downstream,
     ) -> Result<Timestamp, Error> {
         self.watermark = watermark;
-        let (stream, late_stream) = (self.output, self.late_streams[0]);
+        let (stream, late_streams) = (self.output, &self.late_streams[..]);
         let downstream = Downstream { sinks: downstream.sinks, ..downstream };
-        let mut output = Output { downstream, stream, late_stream, late: &mut self.late };
+        let mut output =
+            Output { downstream, stream, input: 0, late_streams, late: &mut self.late };
         let mut advance = || {
             for (input, sorter) in self.sorters.iter_mut().enumerate() {
                 sorter

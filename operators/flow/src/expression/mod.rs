@@ -38,17 +38,16 @@ impl Expression {
         Compiler { schema, shifts: None }.expect(&*syntax::parse(text)?, wanted).map(Self)
     }
 
-    /// Compiles `text`, which may use `lag` and `lead`.
+    /// Compiles `text`, whatever its type. With `shifts`, it may use `lag` and `lead`.
     ///
     /// Each new shift is added to `shifts`. The caller supplies them, in that order, as further
     /// columns after those of `schema`.
-    pub fn compile_shifted(
+    pub fn infer(
         text: &str,
         schema: &Schema,
-        wanted: Type,
-        shifts: &mut Vec<Shift>,
+        shifts: Option<&mut Vec<Shift>>,
     ) -> Result<Self, String> {
-        Compiler { schema, shifts: Some(shifts) }.expect(&*syntax::parse(text)?, wanted).map(Self)
+        Compiler { schema, shifts }.compile(&*syntax::parse(text)?, 0).map(Self)
     }
 
     /// The type of its result.
@@ -72,15 +71,6 @@ impl Expression {
     pub fn filter(&self, batch: Batch) -> Batch {
         let truths = self.evaluate(&batch);
         batch.filter(truths.booleans().iter().map(|truth| *truth == Some(true)))
-    }
-
-    /// Compiles `text`, whatever its type.
-    pub(crate) fn infer(
-        text: &str,
-        schema: &Schema,
-        shifts: Option<&mut Vec<Shift>>,
-    ) -> Result<Self, String> {
-        Compiler { schema, shifts }.compile(&*syntax::parse(text)?, 0).map(Self)
     }
 
     /// Takes apart a call such as `sum(kwh)` or `quantile(kwh, 0.9)`.

@@ -39,8 +39,8 @@ struct Moments {
 }
 
 impl Ridge {
-    /// One that has seen no rows.
-    pub(crate) fn new(features: usize) -> Self {
+    /// A model of so many features that has seen no rows.
+    pub fn new(features: usize) -> Self {
         let (means, products) = (vec![0.0; features + 1], vec![0.0; triangle(features + 1)]);
         Moments { weight: 0.0, means, products }.into()
     }

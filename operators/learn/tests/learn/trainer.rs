@@ -1,7 +1,7 @@
 //! From readings to scores.
 
-use jadeflow_flow::{Batch, Mistakes, Settings, Texts, Timestamp, Zone, reading};
-use jadeflow_learn::{Recipe, Trainer};
+use jadeflow_flow::{Batch, Mistakes, Registry, Settings, Texts, Timestamp, reading};
+use jadeflow_learn::{Policy, Recipe, Trainer, register};
 use proptest::{collection::vec, prelude::*, sample::select};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
@@ -9,7 +9,12 @@ use serde_json::json;
 
 use crate::support::{assert_close, seeded};
 
-const LABELS: [&str; 3] = ["value > 0", "lead(value) > 0", "lead(value, 3) > lag(value)"];
+const LABELS: [&str; 4] = [
+    "value > 0",
+    "CASE WHEN lead(value) > 0.5 THEN 'high' ELSE key END",
+    "lead(value) > 0",
+    "lead(value, 3) > lag(value)",
+];
 const PAST: [&str; 2] = ["lag(value)", "lag(value, 2)"];
 
 /// A key, a time in seconds and a value.
@@ -17,8 +22,12 @@ type Row = (&'static str, i64, f64);
 
 fn trainer(label: &str, features: &[&str]) -> Trainer {
     let table = json!({ "tick": "1s", "label": label, "features": features });
-    let recipe = Settings::read(&table, &["model"], &mut Mistakes::default(), Recipe::read);
-    Trainer::new(&recipe.unwrap(), Zone::UTC).unwrap()
+    let recipe = Settings::read(&table, &["model"], &mut Mistakes::default(), |settings| {
+        Recipe::read(settings, &reading::schema())
+    })
+    .unwrap();
+    let design = recipe.design(&register(Registry::empty())).unwrap();
+    Trainer::new(&recipe, &design, Policy::None.into(), reading::schema()).unwrap()
 }
 
 fn batch(rows: &[Row]) -> Batch {
@@ -59,15 +68,15 @@ proptest! {
         label in select(&LABELS[..]),
         size in 1..40_usize,
     ) {
-        let (whole, mut pieced) = (trained(label, &PAST, &rows), trainer(label, &PAST));
+        let (mut whole, mut pieced) = (trained(label, &PAST, &rows), trainer(label, &PAST));
         for piece in rows.chunks(size) {
             let snapshot = pieced.snapshot().unwrap();
             pieced = trainer(label, &PAST);
             prop_assert!(pieced.restore(&snapshot).unwrap());
             pieced.observe(&batch(piece));
         }
-        prop_assert!(whole.scores().rows > 0);
-        prop_assert_eq!(pieced.scores(), whole.scores());
+        prop_assert!(whole.learner().scores().rows > 0);
+        prop_assert_eq!(pieced.learner().scores(), whole.learner().scores());
         prop_assert!(pieced.snapshot().unwrap() == whole.snapshot().unwrap());
     }
 
@@ -75,7 +84,7 @@ proptest! {
     fn a_replay_counts_once(rows in any_rows(), label in select(&LABELS[..]), seen in 0..100_usize) {
         let mut replayed = trained(label, &PAST, &rows[..seen]);
         replayed.observe(&batch(&rows));
-        prop_assert_eq!(replayed.scores(), trained(label, &PAST, &rows).scores());
+        prop_assert_eq!(replayed.learner().scores(), trained(label, &PAST, &rows).learner().scores());
     }
 }
 
@@ -87,7 +96,7 @@ fn coin_flips_cannot_be_predicted() {
         ("lead(value) > 0", ["value", "lag(value)"]),
         ("lead(value, 3) > 0", ["value", "lag(value)"]),
     ] {
-        let scores = trained(label, &features, &rows).scores();
+        let scores = trained(label, &features, &rows).learner().scores();
         assert_close(scores.accuracy().unwrap(), 0.5, 0.03);
         assert_close(scores.naive_accuracy().unwrap(), 0.5, 0.03);
     }
@@ -96,14 +105,15 @@ fn coin_flips_cannot_be_predicted() {
 /// Noise falls after a high value, which makes the best possible accuracy 75%.
 #[test]
 fn a_real_pattern_is_learned() {
-    let scores = trained("lead(value) > value", &["value"], &noise(4000)).scores();
+    let scores = trained("lead(value) > value", &["value"], &noise(4000)).learner().scores();
     assert_close(scores.accuracy().unwrap(), 0.75, 0.03);
 }
 
 #[test]
 fn lag_and_lead_do_not_reach_across_a_gap() {
     let mut rows = noise(10);
-    let scored = |rows: &[Row]| trained("lead(value) > 0", &["lag(value)"], rows).scores().rows;
+    let scored =
+        |rows: &[Row]| trained("lead(value) > 0", &["lag(value)"], rows).learner().scores().rows;
     assert_eq!(scored(&rows), 8);
     rows.remove(5);
     assert_eq!(scored(&rows), 5);
@@ -115,5 +125,5 @@ fn a_snapshot_of_another_model_is_turned_down() {
     let mut changed = trainer("value > 1", &PAST);
     assert!(!changed.restore(&snapshot).unwrap());
     assert!(changed.restore(&snapshot[..snapshot.len() - 1]).is_err());
-    assert_eq!(changed.scores().rows, 0);
+    assert_eq!(changed.learner().scores().rows, 0);
 }

@@ -3,27 +3,22 @@
 use std::{collections::VecDeque, time::Duration};
 
 use jadeflow_actors::{Accepted, Actor, ActorRef, Context, Handler, Message, Reply};
-use jadeflow_flow::{Batch, Error, Length, Zone};
-use jadeflow_learn::{Push, Recipe, Scores, Trainer};
-use jadeflow_store::{Follower, Sensor};
+use jadeflow_flow::Error;
+use jadeflow_learn::{Design, Learner, Push, Trainer};
+use jadeflow_topology::ModelConfig;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout};
 
-use super::{Delivered, Receipt, Report, Synchronise, fingerprint};
+use super::{Delivered, Receipt, Report, Standing, Synchronise, Worker, fingerprint};
 use crate::{
     Jadelet, Refusal, Role, Trouble, off_thread,
     registration::{HEARTBEAT, PATIENCE},
     roster::is_host,
 };
 
-/// Rows learned between two chances to sync.
-const SLICE_ROWS: usize = 256;
-const REPLAY_PAGE_TICKS: u32 = 1024;
-/// The log is durable, so a crash costs only relearning what came since the last checkpoint.
-const CHECKPOINT_GAP: Duration = Duration::from_secs(10);
 const MAX_WAITING_PUSHES: usize = 16;
 
-/// Tells a learner that its sensor's log has grown.
+/// Tells a learner that the log of a sensor which it reads has grown.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Committed;
 
@@ -52,20 +47,12 @@ struct Link {
     is_busy: bool,
     /// The last report's outcome, until the worker is home to act on it.
     receipt: Option<Receipt>,
-    /// What the server was last told: the scores, and whether the learner was synced.
-    told: Option<(Scores, bool)>,
-    /// When a report is due even with no news, to find out whether the server has restarted.
-    next_report: Instant,
+    has_uploaded: bool,
+    told: Option<Standing>,
+    last_reply: Instant,
     failing_since: Option<Instant>,
     round_trip: Duration,
     trouble: Trouble,
-}
-
-struct Worker {
-    trainer: Trainer,
-    follower: Follower,
-    slices: VecDeque<Batch>,
-    unsaved_since: Option<Instant>,
 }
 
 impl LocalLearner {
@@ -73,104 +60,101 @@ impl LocalLearner {
         format!("{node}/{model}")
     }
 
-    pub fn open(
+    pub fn new(
         node: &str,
         model: &str,
-        recipe: &Recipe,
-        zone: Zone,
-        sensor: &Sensor,
+        (config, design): (&ModelConfig, &Design),
+        worker: Worker,
         jadelet: ActorRef<Jadelet>,
-    ) -> Result<Self, Error> {
-        let mut trainer = Trainer::new(recipe, zone)?;
-        let tick = Duration::from(recipe.tick());
-        let page = Length::from(tick.saturating_mul(REPLAY_PAGE_TICKS));
-        let follower =
-            Follower::open(sensor, &format!("model/{model}"), page, |s| trainer.restore(s))?;
-        trainer.learner().reincarnate(rand::random());
-        let worker = Worker { trainer, follower, slices: VecDeque::new(), unsaved_since: None };
+    ) -> Self {
         let link = Link {
             is_busy: false,
             receipt: None,
+            has_uploaded: false,
             told: None,
-            next_report: Instant::now(),
+            last_reply: Instant::now(),
             failing_since: None,
             round_trip: Duration::ZERO,
             trouble: Trouble::default(),
         };
-        Ok(Self {
+        Self {
             node: node.to_owned(),
             model: model.to_owned(),
-            fingerprint: fingerprint(recipe),
-            tick,
+            fingerprint: fingerprint(config, design),
+            tick: config.tick.into(),
             jadelet,
             worker: Some(Box::new(worker)),
             has_unread: true,
             pushes: VecDeque::new(),
             link,
             learning_trouble: Trouble::default(),
-        })
+        }
+    }
+
+    fn title(&self) -> String {
+        format!("model {} on node {}", self.model, self.node)
+    }
+
+    fn wake(&mut self, context: &mut Context<Self>) {
+        self.has_unread |= self.worker.as_ref().is_some_and(|worker| worker.has_chores());
+        self.proceed(context);
     }
 
     /// Does whatever is due. Every event ends here.
     fn proceed(&mut self, context: &mut Context<Self>) {
         let Some(mut worker) = self.worker.take() else { return };
-        for push in self.pushes.drain(..) {
-            if let Err(refused) = worker.trainer.learner().receive(push) {
-                tracing::warn!(
-                    "model {} on node {} ignored a push: {refused}",
-                    self.model,
-                    self.node
-                );
+        while let Some(push) = self.pushes.pop_front() {
+            if let Err(refused) = worker.trainer.learner().receive(&push) {
+                tracing::warn!("{} ignored a push: {refused}", self.title());
             }
         }
-        self.take_receipt(&mut worker.trainer);
-        self.report(&mut worker.trainer, context);
-        if !std::mem::take(&mut self.has_unread) && !worker.is_checkpoint_due() {
-            self.worker = Some(worker);
-            return;
+        if let Some(refused) = worker.trainer.take_refusal() {
+            self.learning_trouble.report(format!("{} skips rows: {refused}", self.title()));
         }
-        context.then(
-            off_thread(move || Ok((worker.step(), worker))),
-            |learner, outcome, context| {
-                let outcome = outcome.and_then(|(has_more, worker)| {
-                    learner.worker = Some(worker);
-                    has_more
-                });
-                match outcome {
-                    Ok(has_more) => {
-                        learner.has_unread |= has_more;
-                        learner.proceed(context);
-                    }
-                    Err(error) => {
-                        let Self { model, node, .. } = &*learner;
-                        learner
-                            .learning_trouble
-                            .report(format!("model {model} on node {node} is stuck: {error}"));
-                        learner.has_unread = true;
-                    }
-                }
-            },
-        );
+        self.take_receipt(worker.trainer.learner());
+        self.report(&mut worker.trainer, context);
+        if std::mem::take(&mut self.has_unread) {
+            context.then(off_thread(move || Ok((worker.step(), worker))), Self::welcome_back);
+        } else {
+            self.worker = Some(worker);
+        }
     }
 
-    fn take_receipt(&mut self, trainer: &mut Trainer) {
-        let link = &mut self.link;
-        match link.receipt.take() {
+    fn welcome_back(
+        &mut self,
+        outcome: Result<(Result<bool, Error>, Box<Worker>), Error>,
+        context: &mut Context<Self>,
+    ) {
+        let outcome = outcome.and_then(|(has_more, worker)| {
+            self.worker = Some(worker);
+            has_more
+        });
+        self.has_unread |= !matches!(outcome, Ok(false));
+        match outcome {
+            Ok(_) => self.proceed(context),
+            Err(error) => {
+                self.learning_trouble.report(format!("{} is stuck: {error}", self.title()))
+            }
+        }
+    }
+
+    fn take_receipt(&mut self, learner: &mut Learner) {
+        match self.link.receipt.take() {
             None => {}
             Some(Ok(held)) => {
-                link.failing_since = None;
-                link.trouble.clear();
-                if held != trainer.learner().last_upload() {
-                    trainer.learner().reincarnate(rand::random());
+                self.link.trouble.clear();
+                // While it was cut off it may have missed pushes. Joining afresh makes up for them.
+                if self.link.failing_since.take().is_some() || held != learner.last_upload() {
+                    learner.reincarnate(rand::random());
+                } else if self.link.has_uploaded {
+                    learner.landed();
                 }
             }
             Some(Err(refusal)) => {
-                link.told = None;
+                self.link.told = None;
                 // Hosts start in any order, so a short failure is no news.
-                if link.failing_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
-                    let (model, node) = (&self.model, &self.node);
-                    link.trouble
-                        .report(format!("model {model} on node {node} learns alone: {refusal}"));
+                if self.link.failing_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
+                    self.link.trouble.report(format!("{} learns alone: {refusal}", self.title()));
                 }
             }
         }
@@ -178,19 +162,22 @@ impl LocalLearner {
 
     fn report(&mut self, trainer: &mut Trainer, context: &mut Context<Self>) {
         let (link, sent) = (&mut self.link, Instant::now());
-        let is_overdue = sent >= link.next_report;
-        if link.is_busy || link.failing_since.is_some() && !is_overdue {
+        let (silence, is_failing) = (sent - link.last_reply, link.failing_since.is_some());
+        if link.is_busy || is_failing && silence < HEARTBEAT / 4 {
             return;
         }
-        let upload = trainer.learner().poll_upload();
-        let (scores, is_synced) = (trainer.scores(), trainer.learner().fleet_weight() > 0.0);
-        let has_news = !self.has_unread && link.told != Some((scores, is_synced));
-        if upload.is_none() && !has_news && !is_overdue {
+        let (skipped, learner) = (trainer.skipped(), trainer.learner());
+        let standing =
+            Standing { scores: learner.scores(), skipped, staleness: learner.staleness() };
+        let upload = if is_failing { None } else { learner.poll_upload() };
+        // Even with no news, a report finds out whether the server still knows this learner.
+        let pause = if link.told == Some(standing) { PATIENCE } else { HEARTBEAT / 2 };
+        if upload.is_none() && !is_failing && silence < pause {
             return;
         }
-        (link.is_busy, link.told) = (true, Some((scores, is_synced)));
-        let transit = link.round_trip.div_duration_f64(self.tick);
-        let report = Report { fingerprint: self.fingerprint, scores, is_synced, upload, transit };
+        (link.is_busy, link.has_uploaded, link.told) = (true, upload.is_some(), Some(standing));
+        let transit = link.round_trip.div_duration_f32(self.tick);
+        let report = Report { fingerprint: self.fingerprint, standing, upload, transit };
         let message = Synchronise { node: self.node.clone(), model: self.model.clone(), report };
         let jadelet = self.jadelet.clone();
         let ask = async move {
@@ -201,39 +188,12 @@ impl LocalLearner {
         };
         context.then(ask, move |learner, receipt: Receipt, context| {
             let link = &mut learner.link;
-            let pause = if receipt.is_ok() { PATIENCE } else { HEARTBEAT / 4 };
             if receipt.is_ok() {
                 link.round_trip = sent.elapsed();
             }
-            (link.is_busy, link.receipt, link.next_report) =
-                (false, Some(receipt), Instant::now() + pause);
+            (link.is_busy, link.receipt, link.last_reply) = (false, Some(receipt), Instant::now());
             learner.proceed(context);
         });
-    }
-}
-
-impl Worker {
-    /// Learns one slice. Returns whether there may be more.
-    fn step(&mut self) -> Result<bool, Error> {
-        if self.slices.is_empty() {
-            // The cursor stands between batches, so only here does it match the model.
-            if self.is_checkpoint_due() {
-                self.follower.checkpoint(&self.trainer.snapshot()?)?;
-                self.unsaved_since = None;
-            }
-            let Some(batch) = self.follower.poll()? else { return Ok(false) };
-            let rows: Vec<u32> = (0..batch.len() as u32).collect();
-            self.slices = rows.chunks(SLICE_ROWS).map(|rows| batch.take(rows)).collect();
-            self.unsaved_since.get_or_insert_with(Instant::now);
-        }
-        if let Some(slice) = self.slices.pop_front() {
-            self.trainer.observe(&slice);
-        }
-        Ok(true)
-    }
-
-    fn is_checkpoint_due(&self) -> bool {
-        self.unsaved_since.is_some_and(|since| since.elapsed() >= CHECKPOINT_GAP)
     }
 }
 
@@ -247,7 +207,7 @@ impl Actor for LocalLearner {
     }
 
     fn started(&mut self, context: &mut Context<Self>) {
-        context.every(HEARTBEAT / 2, Self::proceed);
+        context.every(HEARTBEAT / 2, Self::wake);
         self.proceed(context);
     }
 }
@@ -267,8 +227,9 @@ impl Handler<Delivered> for LocalLearner {
         context: &mut Context<Self>,
     ) {
         if is_host(reply.sender(), self.jadelet.host()) {
+            // The oldest stays, since a first push has the slow slots.
             if self.pushes.len() == MAX_WAITING_PUSHES {
-                self.pushes.pop_front();
+                self.pushes.pop_back();
             }
             self.pushes.push_back(push);
             self.proceed(context);

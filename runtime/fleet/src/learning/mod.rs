@@ -1,30 +1,42 @@
 //! Fleet learning: learners on the nodes, a server per model, and Jadelets relaying between them.
 
+mod companion;
 mod local_learner;
 mod parameter_server;
 mod relay;
+mod worker;
 
 use jadeflow_actors::Message;
-use jadeflow_learn::{Push, Recipe, Scores, Stamp, Upload};
+use jadeflow_learn::{Design, Push, Scores, Stamp, Upload, stable_hash};
+use jadeflow_topology::ModelConfig;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use companion::Companion;
 pub(crate) use local_learner::{Committed, LocalLearner};
 pub use parameter_server::ParameterServer;
 pub(crate) use relay::Relay;
+pub(crate) use worker::Worker;
 
 use crate::Refusal;
 
 /// What a learner tells its server. It holds nothing that names a node.
 #[derive(Serialize, Deserialize)]
 struct Report {
-    /// Statistics merge only between models of one definition.
     fingerprint: u64,
-    scores: Scores,
-    is_synced: bool,
+    standing: Standing,
     upload: Option<Upload>,
     /// The learner's last round trip to the server, in ticks. It stands in for this one's transit
     /// time, which cannot be measured without a shared clock.
-    transit: f64,
+    transit: f32,
+}
+
+/// How a learner is doing.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct Standing {
+    scores: Scores,
+    skipped: u64,
+    /// In ticks, if it holds statistics from others.
+    staleness: Option<u64>,
 }
 
 /// The stamp of the upload that the server holds for the learner.
@@ -47,9 +59,10 @@ impl Message for Synchronise {
 #[derive(Serialize, Deserialize)]
 struct Relayed {
     cluster: String,
-    /// Changes if the Jadelet loses its disk, and with it every alias.
-    alias_epoch: u64,
     alias: u64,
+    /// Now and then, every alias in the cluster. Any other was retired, or lost with the Jadelet's
+    /// disk; its learner may be back under a new one, and must not count twice.
+    roll: Option<Vec<u64>>,
     report: Report,
 }
 
@@ -79,8 +92,7 @@ impl Message for Delivered {
     type Reply = ();
 }
 
-/// FNV-1a, which unlike the standard library's hash is the same in every build.
-fn fingerprint(recipe: &Recipe) -> u64 {
-    let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01B3);
-    recipe.definition().bytes().fold(0xCBF2_9CE4_8422_2325, step)
+/// A learner and a server work together only if theirs are equal.
+fn fingerprint(ModelConfig { sensor, recipe, sync, .. }: &ModelConfig, design: &Design) -> u64 {
+    stable_hash(&format!("{design} of {sensor}: {recipe}, by {} each {}", sync.policy, sync.period))
 }

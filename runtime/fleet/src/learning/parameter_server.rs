@@ -1,59 +1,93 @@
-//! Merges a model's uploads, and pushes when the staleness controller says so.
+//! Merges a model's uploads, and pushes when its sync policy says so.
 
 use std::{collections::BTreeMap, time::Duration};
 
-use jadeflow_actors::{Accepted, Actor, Context, Handler, HostName, Peer, Reply};
-use jadeflow_learn::{Recipe, Scores, Server};
+use jadeflow_actors::{Accepted, Actor, Context, Handler, Peer, Reply};
+use jadeflow_flow::{Error, Timestamp};
+use jadeflow_learn::{Design, LearnerId, Policy, Reason, Server};
+use jadeflow_store::Store;
+use jadeflow_topology::ModelConfig;
+use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout};
 
-use super::{Deliver, Receipt, Relayed, fingerprint};
-use crate::{DescribeModel, Jadelet, ModelStatus, Refusal, Role, registration::PATIENCE};
+use super::{Deliver, Receipt, Relayed, Standing, fingerprint, worker::CHECKPOINT_GAP};
+use crate::{
+    DescribeModel, Jadelet, Metrics, ModelStatus, Refusal, Role, Trouble, off_thread,
+    registration::{HEARTBEAT, PATIENCE},
+};
 
 /// Uploads that arrive this close together share one broadcast.
-const MIN_BROADCAST_GAP: Duration = Duration::from_millis(2);
+const MIN_POLL_GAP: Duration = Duration::from_millis(1);
 
 /// Knows its learners only as aliases behind their Jadelets.
 ///
-/// It keeps nothing on disk: learners see from its receipts that it has restarted, and upload again.
+/// It saves their statistics now and then, so that those of a dead node outlast a restart. Live
+/// learners see from its receipts what it has lost, and upload again.
 pub struct ParameterServer {
     model: String,
     fingerprint: u64,
+    policy: Policy,
     tick: Duration,
     started: Instant,
-    server: Server<LearnerId>,
-    /// Each learner's scores, and whether it holds others' statistics.
-    reports: BTreeMap<LearnerId, (Scores, bool)>,
-    relays: BTreeMap<String, RelayIdentity>,
-    uploads: u64,
-    pushes: u64,
-    is_broadcast_due: bool,
-    broadcast_gap: Duration,
+    server: Server,
+    books: Books,
+    heard: BTreeMap<LearnerId, Instant>,
+    next_poll: Option<Instant>,
+    poll_gap: Duration,
+    store: Store,
+    is_saved: bool,
+    saving_trouble: Trouble,
+    metrics: Metrics,
 }
 
-/// A cluster, and an alias within it.
-type LearnerId = (String, u64);
-
-#[derive(PartialEq)]
-struct RelayIdentity {
-    host: HostName,
-    alias_epoch: u64,
+/// What is saved beside the statistics.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Books {
+    /// A learner's id is its alias, which is drawn at random from 2⁶⁴.
+    learners: BTreeMap<LearnerId, (String, Standing)>,
+    host_of_cluster: BTreeMap<String, String>,
+    uploads: u64,
+    pushes: u64,
+    bytes: u64,
+    last_sync: Option<(Timestamp, Reason)>,
 }
 
 impl ParameterServer {
-    pub(crate) fn new(model: &str, recipe: &Recipe) -> Self {
-        Self {
-            model: model.to_owned(),
-            fingerprint: fingerprint(recipe),
-            tick: recipe.tick().into(),
-            started: Instant::now(),
-            server: Server::new(recipe.feature_count()),
-            reports: BTreeMap::new(),
-            relays: BTreeMap::new(),
-            uploads: 0,
-            pushes: 0,
-            is_broadcast_due: false,
-            broadcast_gap: MIN_BROADCAST_GAP,
+    pub(crate) fn open(
+        model: &str,
+        (config, design): (&ModelConfig, &Design),
+        store: &Store,
+        metrics: Metrics,
+    ) -> Result<Self, Error> {
+        let (fingerprint, mut server) =
+            (fingerprint(config, design), Server::new(design, config.sync));
+        let saved: Option<(u64, Books, Vec<u8>)> = store.load(&Self::record(model))?;
+        let mut books = Books::default();
+        if let Some((_, saved_books, statistics)) = saved.filter(|saved| saved.0 == fingerprint) {
+            let damaged = |cause| Error::Input(format!("cannot load model {model}: {cause}"));
+            server.restore(&statistics).map_err(damaged)?;
+            books = saved_books;
         }
+        Ok(Self {
+            model: model.to_owned(),
+            fingerprint,
+            policy: config.sync.policy,
+            tick: config.tick.into(),
+            started: Instant::now(),
+            server,
+            books,
+            heard: BTreeMap::new(),
+            next_poll: None,
+            poll_gap: MIN_POLL_GAP,
+            store: store.clone(),
+            is_saved: true,
+            saving_trouble: Trouble::default(),
+            metrics,
+        })
+    }
+
+    fn record(model: &str) -> String {
+        format!("model/1/{model}")
     }
 
     fn now(&self) -> f64 {
@@ -61,50 +95,112 @@ impl ParameterServer {
     }
 
     fn receive(&mut self, relayed: Relayed, sender: &Peer, context: &mut Context<Self>) -> Receipt {
-        let Relayed { cluster, alias_epoch, alias, report } = relayed;
+        let Relayed { cluster, alias, roll, report } = relayed;
         let Peer::Host(host) = sender else {
             return Err(Refusal::Invalid("a client cannot be a learner".to_owned()));
         };
         if report.fingerprint != self.fingerprint {
-            return Err(Refusal::Invalid(
-                "its features, label or tick differ from the server's".to_owned(),
-            ));
+            return Err(Refusal::Invalid("its settings differ from the server's".to_owned()));
         }
-        let relay = RelayIdentity { host: host.clone(), alias_epoch };
-        if self.relays.get(&cluster) != Some(&relay) {
-            // The same learners will come back under new aliases, and must not count twice.
-            self.server.retain(|id| id.0 != cluster);
-            self.reports.retain(|id, _| id.0 != cluster);
-            self.relays.insert(cluster.clone(), relay);
-        }
-        let id = (cluster, alias);
-        if let Some(upload) = report.upload {
-            let is_fresh = self.server.receive(self.now(), id.clone(), upload, report.transit);
-            let is_fresh = is_fresh.map_err(|refused| Refusal::Invalid(refused.to_string()))?;
-            self.uploads += 1;
-            if is_fresh && !std::mem::replace(&mut self.is_broadcast_due, true) {
-                context.after(self.broadcast_gap, Self::broadcast);
+        if let Some(mut roll) = roll {
+            roll.sort_unstable();
+            let is_gone = |id: &LearnerId, (of, _): &mut (String, Standing)| {
+                *of == cluster && roll.binary_search(id).is_err()
+            };
+            for (id, _) in self.books.learners.extract_if(.., is_gone) {
+                self.server.remove(id);
+                self.is_saved = false;
             }
         }
-        self.reports.insert(id.clone(), (report.scores, report.is_synced));
-        Ok(self.server.holds(&id))
+        if let Some(upload) = &report.upload {
+            let taken = self.server.receive(self.now(), alias, upload, report.transit.into());
+            taken.map_err(|refused| Refusal::Invalid(refused.to_string()))?;
+            self.books.uploads += 1;
+            self.books.bytes += upload.bytes();
+            self.poll_after(self.poll_gap, context);
+        }
+        self.books.host_of_cluster.insert(cluster.clone(), host.to_string());
+        self.heard.insert(alias, Instant::now());
+        let before = self.books.learners.insert(alias, (cluster, report.standing));
+        self.is_saved &= report.upload.is_none() && before.is_some_and(|b| b.1 == report.standing);
+        Ok(self.server.holds(alias))
     }
 
-    fn broadcast(&mut self, context: &mut Context<Self>) {
-        let started = Instant::now();
-        let mut by_cluster: BTreeMap<String, Vec<_>> = BTreeMap::new();
-        for ((cluster, alias), push) in self.server.broadcast(self.now()) {
-            by_cluster.entry(cluster).or_default().push((alias, push));
-            self.pushes += 1;
+    fn poll_after(&mut self, delay: Duration, context: &mut Context<Self>) {
+        let due = Instant::now() + delay;
+        if self.next_poll.is_none_or(|planned| due < planned) {
+            self.next_poll = Some(due);
+            context.after(delay, move |server, context| {
+                if server.next_poll.take_if(|planned| *planned == due).is_some() {
+                    server.poll(context);
+                }
+            });
+        }
+    }
+
+    fn poll(&mut self, context: &mut Context<Self>) {
+        let (started, now, books) = (Instant::now(), self.now(), &mut self.books);
+        let mut by_cluster: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+        for (alias, push) in self.server.poll(now) {
+            books.pushes += 1;
+            books.bytes += push.bytes();
+            books.last_sync = self.server.last_reason().map(|reason| (Timestamp::now(), reason));
+            by_cluster.entry(&books.learners[&alias].0).or_default().push((alias, push));
         }
         for (cluster, pushes) in by_cluster {
-            let jadelet = Jadelet::at(context.system(), &self.relays[&cluster].host, &cluster);
+            let jadelet = Jadelet::at(context.system(), &books.host_of_cluster[cluster], cluster);
             let deliver = Deliver { model: self.model.clone(), pushes };
             context.spawn(async move { _ = timeout(PATIENCE, jadelet.tell(deliver)).await });
         }
-        // However many learners there are, broadcasts take at most a tenth of this thread.
-        self.broadcast_gap = MIN_BROADCAST_GAP.max(started.elapsed() * 10);
-        self.is_broadcast_due = false;
+        // However many learners there are, pushing takes at most a tenth of this thread.
+        self.poll_gap = MIN_POLL_GAP.max(started.elapsed() * 10);
+        if let Some(then) = self.server.next_poll() {
+            let seconds = ((then - now) * self.tick.as_secs_f64()).clamp(0.0, 3600.0);
+            self.poll_after(self.poll_gap.max(Duration::from_secs_f64(seconds)), context);
+        }
+    }
+
+    /// The next save is planned only once this one is done, so that none overtakes another.
+    fn save(&mut self, context: &mut Context<Self>) {
+        if std::mem::replace(&mut self.is_saved, true) {
+            return context.after(CHECKPOINT_GAP, Self::save);
+        }
+        let (store, record) = (self.store.clone(), Self::record(&self.model));
+        let saved = (self.fingerprint, self.books.clone(), self.server.save());
+        context.then(
+            off_thread(move || Ok(store.save(&record, &saved)?)),
+            |server, saved, context| {
+                if let Err(error) = saved {
+                    server
+                        .saving_trouble
+                        .report(format!("model {} is not saved: {error}", server.model));
+                    server.is_saved = false;
+                }
+                context.after(CHECKPOINT_GAP, Self::save);
+            },
+        );
+    }
+
+    fn status(&self) -> ModelStatus {
+        let Books { learners, uploads, pushes, bytes, last_sync, .. } = &self.books;
+        let standings = || learners.values().map(|(_, standing)| standing);
+        let is_heard = |id| self.heard.get(id).is_some_and(|then| then.elapsed() < 3 * PATIENCE);
+        let heard = || learners.iter().filter(|(id, _)| is_heard(*id)).map(|(_, entry)| entry.1);
+        let stalest = heard().filter_map(|standing| standing.staleness).max();
+        ModelStatus {
+            policy: self.policy.to_string(),
+            learners: learners.len(),
+            silent_learners: learners.len() - heard().count(),
+            synced_learners: standings().filter(|standing| standing.staleness.is_some()).count(),
+            scores: standings().map(|standing| standing.scores).sum(),
+            skipped: standings().map(|standing| standing.skipped).fold(0, u64::saturating_add),
+            staleness: stalest
+                .map(|ticks| self.tick.saturating_mul(ticks.try_into().unwrap_or(u32::MAX))),
+            uploads: *uploads,
+            pushes: *pushes,
+            bytes: *bytes,
+            last_sync: *last_sync,
+        }
     }
 }
 
@@ -115,6 +211,12 @@ impl Role for ParameterServer {
 impl Actor for ParameterServer {
     fn messages(accepted: &mut Accepted<Self>) {
         accepted.add::<Relayed>().add::<DescribeModel>();
+    }
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        context.after(CHECKPOINT_GAP, Self::save);
+        context
+            .every(HEARTBEAT, |server, _| server.metrics.of_model(&server.model, &server.status()));
     }
 }
 
@@ -128,13 +230,7 @@ impl Handler<Relayed> for ParameterServer {
 impl Handler<DescribeModel> for ParameterServer {
     fn handle(&mut self, _: DescribeModel, reply: Reply<DescribeModel>, _: &mut Context<Self>) {
         if *reply.sender() == Peer::Client {
-            reply.send(ModelStatus {
-                learners: self.reports.len(),
-                synced_learners: self.reports.values().filter(|(_, is_synced)| *is_synced).count(),
-                scores: self.reports.values().map(|(scores, _)| *scores).sum(),
-                uploads: self.uploads,
-                pushes: self.pushes,
-            });
+            reply.send(self.status());
         }
     }
 }

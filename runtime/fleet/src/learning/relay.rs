@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use futures_util::{FutureExt, future::join_all};
 use jadeflow_actors::{Peer, System};
-use jadeflow_flow::{Error, unknown};
-use jadeflow_store::Store;
+use jadeflow_flow::unknown;
+use jadeflow_learn::Upload;
 use jadeflow_topology::Topology;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::{Deliver, Delivered, LocalLearner, ParameterServer, Receipt, Relayed, Synchronise};
 use crate::{
@@ -18,22 +18,21 @@ use crate::{
 
 pub(crate) struct Relay {
     cluster: String,
-    alias_epoch: u64,
     server_of_model: BTreeMap<String, String>,
+    /// When each model's server was last sent the roll of aliases.
+    last_roll: BTreeMap<String, Instant>,
 }
 
 impl Relay {
-    pub fn open(cluster: &str, topology: &Topology, store: &Store) -> Result<Self, Error> {
-        let record = format!("alias-epoch/1/{cluster}");
-        let alias_epoch = store.load(&record)?.unwrap_or_else(rand::random);
-        store.save(&record, &alias_epoch)?;
+    pub fn new(cluster: &str, topology: &Topology) -> Self {
         let servers =
             topology.models.iter().map(|(name, model)| (name.clone(), model.server.clone()));
-        Ok(Self { cluster: cluster.to_owned(), alias_epoch, server_of_model: servers.collect() })
+        let (cluster, last_roll) = (cluster.to_owned(), BTreeMap::new());
+        Self { cluster, server_of_model: servers.collect(), last_roll }
     }
 
     pub fn upward(
-        &self,
+        &mut self,
         Synchronise { node, model, report }: Synchronise,
         sender: &Peer,
         nodes: &Roster,
@@ -46,8 +45,13 @@ impl Relay {
             Refusal::Invalid(format!("in the topology of cluster {}, {unknown}", self.cluster))
         })?;
         let server = ParameterServer::at(system, host, &model);
-        let relayed =
-            Relayed { cluster: self.cluster.clone(), alias_epoch: self.alias_epoch, alias, report };
+        let is_roll_due = report.upload.as_ref().is_some_and(Upload::is_first)
+            || self.last_roll.get(&model).is_none_or(|then| then.elapsed() > PATIENCE);
+        let roll = is_roll_due.then(|| {
+            self.last_roll.insert(model, Instant::now());
+            nodes.members().values().map(|member| member.record.alias).collect()
+        });
+        let relayed = Relayed { cluster: self.cluster.clone(), alias, roll, report };
         Ok(async move {
             let reply = timeout(PATIENCE, server.ask(relayed)).await;
             let reply =

@@ -38,6 +38,7 @@ pub(super) fn check(file: &Path, draws: bool, registry: Registry) -> Result<(), 
     } else {
         let (topology, warnings) = Topology::check(file)?;
         warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+        topology.designs(&registry)?;
         for (name, config) in &topology.services {
             Service::load(name, config, &registry)?.definition()?;
         }

@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use clap::Args;
-use jadeflow_connectors::SensorSource;
+use jadeflow_connectors::{GraphFile, SensorSource};
 use jadeflow_flow::{
-    self as flow, Batch, Mistake, Mistakes, OpenSource, Polled, Rejects, Settings, reading::Kind,
+    self as flow, Batch, Mistake, Mistakes, OpenSource, Polled, Rejects, Schema, Settings, Source,
+    reading::Kind,
 };
 use serde_json::{Value as Json, json};
 
@@ -57,6 +58,14 @@ pub(super) struct Mapping {
     /// The unit of the values
     #[arg(long)]
     pub unit: Option<String>,
+    #[command(flatten)]
+    dialect: Dialect,
+}
+
+/// How a file writes its cells.
+#[derive(Args)]
+#[command(next_help_heading = "Reading a file (only what it cannot settle itself)")]
+pub(super) struct Dialect {
     /// The decimal mark
     #[arg(long, value_name = "MARK", value_parser = [".", ","])]
     decimal: Option<String>,
@@ -71,33 +80,19 @@ pub(super) struct Mapping {
     encoding: Option<String>,
 }
 
+/// A file whose columns are known.
+pub(super) struct OpenFile<'a> {
+    pub path: &'a Path,
+    source: Box<dyn Source>,
+}
+
 impl Mapping {
     /// Hands a file's readings to `take`, each series in order of time, and warns of rejected rows.
     ///
     /// Stamps with no offset are local to `--file-tz` or, without that, to `zone`.
     pub fn read(&self, file: &Path, zone: &Zone, mut take: impl FnMut(Batch)) -> Result<(), Error> {
-        let (table, mut rejects) = (self.source_table(file), Rejects::default());
-        let mut read_all = || {
-            let mut mistakes = Mistakes::default();
-            let source = Settings::read(&table, &[""; 0], &mut mistakes, |settings| {
-                SensorSource::read(settings, Path::new(""), zone)
-            });
-            let mut source = mistakes.or_ok(source)?.open()?;
-            while let Polled::Rows(batch) = source.poll(&mut rejects)? {
-                take(batch);
-            }
-            Ok(())
-        };
-        let outcome = read_all().map_err(|error| explain(error, file));
-        warn(&rejects, file);
-        outcome
-    }
-
-    /// The `source` table that says the same as these flags.
-    fn source_table(&self, file: &Path) -> Json {
-        let table = json!({
+        let keys = json!({
             "type": "file",
-            "path": file.to_string_lossy(),
             "time": self.time,
             "value": self.value,
             "key": self.key,
@@ -105,13 +100,67 @@ impl Mapping {
             "tz": self.file_tz,
             "stamp": self.stamp,
             "interval": self.interval,
-            "decimal": self.decimal,
-            "date_order": self.date_order,
-            "epoch": self.epoch,
-            "encoding": self.encoding,
         });
-        let settings = table.as_object().into_iter().flatten();
-        settings.filter(|(_, value)| !value.is_null()).map(|(k, v)| (k, v.clone())).collect()
+        let file =
+            self.dialect.open(file, keys, |keys| SensorSource::read(keys, Path::new(""), zone))?;
+        file.read(|batch| {
+            take(batch);
+            Ok(())
+        })?;
+        Ok(())
+    }
+}
+
+impl Dialect {
+    /// Opens a file as a table of any columns, with no event time.
+    pub fn open_table<'a>(&self, path: &'a Path) -> Result<OpenFile<'a>, Error> {
+        self.open(path, json!({}), |keys| GraphFile::read_table(keys, Path::new("")))
+    }
+
+    /// Has `configure` read the `source` table that says the same as `keys` and these flags.
+    fn open<'a, S: OpenSource>(
+        &self,
+        path: &'a Path,
+        mut keys: Json,
+        configure: impl FnOnce(&mut Settings<'_>) -> Option<S>,
+    ) -> Result<OpenFile<'a>, Error> {
+        keys["path"] = json!(path.to_string_lossy());
+        keys["decimal"] = json!(self.decimal);
+        keys["date_order"] = json!(self.date_order);
+        keys["epoch"] = json!(self.epoch);
+        keys["encoding"] = json!(self.encoding);
+        keys.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| !value.is_null()));
+        let mut mistakes = Mistakes::default();
+        let origin = Settings::read(&keys, &[""; 0], &mut mistakes, configure);
+        let source = mistakes.or_ok(origin).map_err(flow::Error::from).and_then(|o| o.open());
+        Ok(OpenFile { path, source: source.map_err(|error| explain(error, path))? })
+    }
+}
+
+impl OpenFile<'_> {
+    pub fn schema(&self) -> &Schema {
+        self.source.schema()
+    }
+
+    /// An error that names the file.
+    pub fn refuse(&self, cause: String) -> Error {
+        Error::Invalid(format!("{}: {cause}", self.path.display()))
+    }
+
+    /// Hands its rows to `take`. Warns of those that were rejected, and returns their number.
+    pub fn read(mut self, mut take: impl FnMut(Batch) -> Result<(), String>) -> Result<u64, Error> {
+        let mut rejects = Rejects::default();
+        let mut read_all = || {
+            while let Polled::Rows(batch) =
+                self.source.poll(&mut rejects).map_err(|e| explain(e, self.path))?
+            {
+                take(batch).map_err(|cause| self.refuse(cause))?;
+            }
+            Ok(())
+        };
+        let outcome = read_all();
+        warn(&rejects, self.path);
+        outcome.map(|()| rejects.count)
     }
 }
 

@@ -2,8 +2,11 @@
 
 mod backtest;
 mod demo;
+mod drift;
 mod files;
 mod forecast;
+mod labelled;
+mod learn;
 mod load;
 mod mapping;
 mod output;
@@ -14,6 +17,7 @@ mod run;
 mod services;
 mod sim;
 mod status;
+mod svg;
 mod up;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -83,6 +87,10 @@ enum Command {
     Forecast(Box<forecast::Options>),
     /// Score the forecasts that would have been made of the readings in some files
     Backtest(Box<backtest::Options>),
+    /// Replay a table of labelled rows through learners that sync over a simulated network
+    Learn(Box<learn::Options>),
+    /// Measure how fast a model of a table goes stale
+    Drift(Box<drift::Options>),
     /// Ask the fleet to promise the services in a file, and keep them running
     Deploy {
         /// A file of [services.NAME] tables
@@ -152,6 +160,8 @@ impl CommandLine {
             Command::Query(options) => return query::query(*options, registry).await,
             Command::Forecast(options) => return forecast::forecast(*options).await,
             Command::Backtest(options) => backtest::backtest(&options)?,
+            Command::Learn(options) => learn::learn(*options, &registry)?,
+            Command::Drift(options) => drift::drift(&options, &registry)?,
             Command::Deploy { file, fleet } => services::deploy(&file, &fleet, &registry).await?,
             Command::Undeploy { name, fleet } => {
                 fleet.with_client(async |client| client.undeploy(&name).await).await?;

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::output::{self, Format, milliseconds};
 use crate::{
     ClusterStatus, Error, ModelStatus, NodeStatus, SensorState, SensorStatus, ServiceState,
-    ServiceStatus, ShareStatus, Status,
+    ServiceStatus, ShareStatus, Status, Timestamp,
 };
 
 pub(super) fn print(status: &Status, format: Format) -> Result<(), Error> {
@@ -140,15 +140,23 @@ fn service_row(service: &ServiceStatus, status: &Status) -> Value {
 
 fn model_row(name: &str, model: Option<&ModelStatus>) -> Value {
     let rounded = |share: Option<f64>| share.map(|share| (share * 1e4).round() / 1e4);
+    let last_sync = model.and_then(|model| model.last_sync);
     json!({
         "model": name,
+        "sync": model.map(|model| &model.policy),
         "learners": model.map(|model| model.learners),
         "synced_learners": model.map(|model| model.synced_learners),
+        "silent_learners": model.map(|model| model.silent_learners),
         "predictions": model.map(|model| model.scores.rows),
+        "skipped": model.map(|model| model.skipped),
         "accuracy": model.and_then(|model| rounded(model.scores.accuracy())),
         "no_change_accuracy": model.and_then(|model| rounded(model.scores.naive_accuracy())),
+        "staleness_s": model.and_then(|model| Some(model.staleness?.as_secs_f64())),
         "uploads": model.map(|model| model.uploads),
         "pushes": model.map(|model| model.pushes),
+        "bytes": model.map(|model| model.bytes),
+        "last_sync": last_sync.map(|(time, _)| Timestamp(time.0 - time.0 % 1_000_000_000).to_string()),
+        "because": last_sync.map(|(_, reason)| reason.to_string()),
     })
 }
 

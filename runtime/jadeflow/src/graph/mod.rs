@@ -3,6 +3,7 @@
 mod consumer;
 mod endpoints;
 mod harness;
+mod learning;
 mod rows;
 mod specs;
 mod stream;
@@ -15,6 +16,7 @@ pub use harness::Harness;
 use jadeflow_flow::{BuildOperator, Field, Mistakes, Plan, Step};
 use jadeflow_run::Run;
 use jadeflow_topology::{GraphFile, mermaid};
+pub use learning::Learning;
 use parking_lot::Mutex;
 pub use rows::{RowSender, Rows};
 pub use specs::{Count, Join, Session, Size, Sliding, Tumbling, Window};

@@ -187,11 +187,11 @@ impl<T: Row> Stream<T> {
         Self { graph, name, row: PhantomData }
     }
 
-    fn then<U: Row>(&self, spec: Spec) -> Stream<U> {
+    pub(super) fn then<U: Row>(&self, spec: Spec) -> Stream<U> {
         self.add(spec, None)
     }
 
-    fn add<U: Row>(&self, spec: Spec, second: Option<&Stream>) -> Stream<U> {
+    pub(super) fn add<U: Row>(&self, spec: Spec, second: Option<&Stream>) -> Stream<U> {
         let mut draft = self.graph.0.lock();
         let id = draft.fresh_id(spec.operator.split(' ').next().unwrap_or_default());
         let mut step = Step::new(&id, spec.operator, &spec.settings.into()).after(&self.name);

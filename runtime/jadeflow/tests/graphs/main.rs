@@ -6,6 +6,7 @@ mod chains;
 mod driver;
 mod joins;
 mod late;
+mod learning;
 mod many_keys;
 mod process;
 mod steps;

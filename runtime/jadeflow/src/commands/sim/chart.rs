@@ -1,34 +1,25 @@
 //! Latency against load, as an SVG.
 
-use std::{fs, path::Path};
+use std::path::Path;
 
 use jadeflow_schedule::sim::{Outcome, Policy, Tally};
-use plotters::{coord::Shift, prelude::*};
+use plotters::prelude::*;
 
 use super::Curve;
-use crate::Error;
-
-type Panel<'a> = DrawingArea<SVGBackend<'a>, Shift>;
-type Drawn = Result<(), Box<dyn std::error::Error>>;
+use crate::{
+    Error,
+    commands::svg::{self, Drawn, FONT, Panel},
+};
 
 /// The top of the latency axis, in SLO latencies. Lines leave the chart there.
 const CEILING: f64 = 4.0;
-const FONT: &str = "sans-serif";
 
 pub(super) fn write(file: &Path, curves: &[Curve]) -> Result<(), Error> {
-    let mut svg = String::new();
-    draw(&mut svg, curves)
-        .and_then(|()| Ok(fs::write(file, &svg)?))
-        .map_err(|cause| Error::Failed(format!("cannot write {}: {cause}", file.display())))
-}
-
-fn draw(svg: &mut String, curves: &[Curve]) -> Drawn {
-    let page = SVGBackend::with_string(svg, (1000, 440)).into_drawing_area();
-    page.fill(&WHITE)?;
-    let (left, right) = page.split_horizontally(500);
-    draw_quantile(&left, "p99", 0.99, curves)?;
-    draw_quantile(&right, "p99.9", 0.999, curves)?;
-    Ok(page.present()?)
+    svg::write(file, (1000, 440), |page| {
+        let (left, right) = page.split_horizontally(500);
+        draw_quantile(&left, "p99", 0.99, curves)?;
+        draw_quantile(&right, "p99.9", 0.999, curves)
+    })
 }
 
 fn draw_quantile(panel: &Panel, name: &str, share: f64, curves: &[Curve]) -> Drawn {
@@ -75,13 +66,12 @@ fn up_to_ceiling(points: &[(f64, f64)]) -> Vec<(f64, f64)> {
     line
 }
 
-/// Okabe and Ito's colours, which colour-blind readers can tell apart.
 fn colour(policy: Policy) -> RGBColor {
     match policy {
-        Policy::Fifo => RGBColor(213, 94, 0),
-        Policy::Priority => RGBColor(204, 121, 167),
-        Policy::Edf => RGBColor(230, 159, 0),
-        Policy::TailGuard => RGBColor(0, 114, 178),
-        Policy::Deadline => RGBColor(0, 158, 115),
+        Policy::Fifo => svg::VERMILION,
+        Policy::Priority => svg::PURPLE,
+        Policy::Edf => svg::ORANGE,
+        Policy::TailGuard => svg::BLUE,
+        Policy::Deadline => svg::GREEN,
     }
 }

@@ -1,0 +1,133 @@
+//! The part of a learner that blocks: it reads the log, learns, and saves.
+
+use std::{collections::VecDeque, time::Duration};
+
+use jadeflow_flow::{Batch, Error, Length, Timestamp, Zone, reading};
+use jadeflow_learn::{Design, Prediction, Trainer};
+use jadeflow_store::{Follower, Sensor};
+use jadeflow_topology::ModelConfig;
+use tokio::time::Instant;
+
+use super::Companion;
+use crate::poller::Progress;
+
+/// Rows learned between two chances to sync.
+const SLICE_ROWS: usize = 256;
+const REPLAY_PAGE_TICKS: u32 = 1024;
+/// The log is durable, so a crash costs only relearning what came since the last checkpoint.
+pub(super) const CHECKPOINT_GAP: Duration = Duration::from_secs(10);
+/// A reading from further ahead has a wrong stamp. Its series would learn nothing until then.
+const FURTHEST_AHEAD: Duration = Duration::from_hours(48);
+
+pub(crate) struct Worker {
+    pub(super) trainer: Trainer,
+    follower: Follower,
+    companions: Vec<Companion>,
+    /// The sensor that takes its predictions.
+    published: Option<Sensor>,
+    /// Readings that wait for the companions', and then rows that wait their turn.
+    polled: Option<Batch>,
+    slices: VecDeque<Batch>,
+    unpublished: Option<Batch>,
+    unsaved_since: Option<Instant>,
+}
+
+impl Worker {
+    pub fn open(
+        name: &str,
+        (config, design): (&ModelConfig, &Design),
+        zone: &Zone,
+        sensor: &Sensor,
+        companions: Vec<Companion>,
+        published: Option<Sensor>,
+    ) -> Result<Self, Error> {
+        let mut trainer = Trainer::new(&config.recipe, design, config.sync, config.schema(zone))?;
+        let page = Length::from(Duration::from(config.tick).saturating_mul(REPLAY_PAGE_TICKS));
+        let follower =
+            Follower::open(sensor, &format!("model/{name}"), page, |s| trainer.restore(s))?;
+        trainer.learner().reincarnate(rand::random());
+        let (polled, slices, unpublished, unsaved_since) = Default::default();
+        Ok(Self {
+            trainer,
+            follower,
+            companions,
+            published,
+            polled,
+            slices,
+            unpublished,
+            unsaved_since,
+        })
+    }
+
+    /// Learns one slice. Returns whether there may be more now.
+    pub(super) fn step(&mut self) -> Result<bool, Error> {
+        self.publish()?;
+        if self.slices.is_empty() && !self.fetch()? {
+            return Ok(false);
+        }
+        if let Some(slice) = self.slices.pop_front() {
+            let predictions = self.trainer.observe(&slice);
+            self.unpublished = self.published.is_some().then(|| as_readings(&slice, &predictions));
+        }
+        Ok(true)
+    }
+
+    /// Whether it has work that no commit will announce.
+    pub(super) fn has_chores(&self) -> bool {
+        self.polled.is_some() || self.is_checkpoint_due()
+    }
+
+    fn is_checkpoint_due(&self) -> bool {
+        self.unsaved_since.is_some_and(|since| since.elapsed() >= CHECKPOINT_GAP)
+    }
+
+    /// Slices the next readings, unless there are none or they must wait.
+    fn fetch(&mut self) -> Result<bool, Error> {
+        if self.polled.is_none() {
+            // The cursor stands between batches, so only here does it match the model.
+            if self.is_checkpoint_due() {
+                self.follower.checkpoint(&self.trainer.snapshot()?)?;
+                self.unsaved_since = None;
+            }
+            self.polled = self.follower.poll()?.map(plausible);
+        }
+        let Some(readings) = &self.polled else { return Ok(false) };
+        if let Some(last) = reading::columns(readings).1.iter().max() {
+            if self.companions.iter().any(|companion| companion.is_awaited(*last)) {
+                return Ok(false);
+            }
+            let own = readings.columns().iter().cloned().map(Ok);
+            let columns = own.chain(self.companions.iter().map(|other| other.values_for(readings)));
+            let rows = Batch::new(columns.collect::<Result<_, _>>()?);
+            let slice =
+                |start: usize| rows.clone().slice(start..rows.len().min(start + SLICE_ROWS));
+            self.slices = (0..rows.len()).step_by(SLICE_ROWS).map(slice).collect();
+        }
+        self.polled = None;
+        self.unsaved_since.get_or_insert_with(Instant::now);
+        Ok(true)
+    }
+
+    fn publish(&mut self) -> Result<(), Error> {
+        if let (Some(sensor), Some(predictions)) = (&self.published, &self.unpublished) {
+            sensor.commit(predictions, &Progress::default().encode()?)?;
+            self.unpublished = None;
+        }
+        Ok(())
+    }
+}
+
+fn plausible(readings: Batch) -> Batch {
+    let (times, horizon) =
+        (readings.columns()[reading::TIME].clone(), Timestamp::now() + FURTHEST_AHEAD);
+    readings.filter(times.times().iter().map(|time| *time < horizon))
+}
+
+/// The rows that have a prediction, with that as their value.
+fn as_readings(rows: &Batch, predictions: &[Prediction]) -> Batch {
+    let number = |prediction: &Prediction| prediction.label()?.number();
+    let values: Vec<f64> = predictions.iter().map(|p| number(p).unwrap_or(f64::NAN)).collect();
+    let mut columns = rows.select(&[reading::KEY, reading::TIME]);
+    columns.push(values.clone().into());
+    Batch::new(columns).filter(values.iter().map(|value| value.is_finite()))
+}
