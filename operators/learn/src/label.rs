@@ -89,18 +89,34 @@ impl Prediction {
         classes: impl IntoIterator<Item = &'a Label>,
         mut score: impl FnMut(usize) -> f64,
     ) -> Self {
+        Self::from_odds(classes, |at| (1.0, score(at)))
+    }
+
+    /// Likewise, where `odds` gives a factor and an exponent of e. That can save a logarithm.
+    #[inline]
+    pub(crate) fn from_odds<'a>(
+        classes: impl IntoIterator<Item = &'a Label>,
+        mut odds: impl FnMut(usize) -> (f64, f64),
+    ) -> Self {
         let mut scored = Probabilities::new();
-        classes.into_iter().for_each(|label| scored.push((label.clone(), 0.0)));
-        let (scores, mut best, mut total) = (scored.as_mut_slice(), f64::MIN, 0.0);
-        for (at, class) in scores.iter_mut().enumerate() {
-            class.1 = score(at).max(f64::MIN);
-            best = best.max(class.1);
+        for label in classes {
+            scored.push((label.clone(), 0.0));
         }
-        for (_, score) in scores.iter_mut() {
-            *score = if *score == best { 1.0 } else { (*score - best).exp() };
-            total += *score;
+        // All odds are kept relative to the highest exponent so far, so that none overflows.
+        let (classes, mut highest) = (scored.as_mut_slice(), f64::MIN);
+        for at in 0..classes.len() {
+            let (factor, exponent) = odds(at);
+            let lead = exponent.max(f64::MIN) - highest;
+            let ratio = if at == 0 { 1.0 } else { (-lead.abs()).exp() };
+            if lead > 0.0 {
+                classes[..at].iter_mut().for_each(|class| class.1 *= ratio);
+                (classes[at].1, highest) = (factor, exponent);
+            } else {
+                classes[at].1 = factor * ratio;
+            }
         }
-        scores.iter_mut().for_each(|class| class.1 /= total);
+        let total: f64 = classes.iter().map(|class| class.1).sum();
+        classes.iter_mut().for_each(|class| class.1 /= total);
         if scored.is_empty() { Self::Unknown } else { Self::Classes(scored) }
     }
 

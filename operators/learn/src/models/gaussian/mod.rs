@@ -4,6 +4,8 @@ mod exchange;
 mod moments;
 mod packing;
 
+use std::f64::consts::LN_10;
+
 use moments::{Class, Moments};
 
 use crate::{
@@ -118,9 +120,9 @@ impl Model for GaussianNb {
 
     fn predict(&self, features: &[f64]) -> Result<Prediction, Refused> {
         check_features(features, self.width())?;
-        Ok(Prediction::from_scores(self.labels(), |at| {
+        Ok(Prediction::from_odds(self.labels(), |at| {
             let Class { weight, features: class } = &self.classes[at].1;
-            score(*weight, class.iter().copied(), features, self.floors())
+            odds(*weight, class.iter().copied(), features, self.floors())
         }))
     }
 
@@ -131,10 +133,10 @@ impl Model for GaussianNb {
         check_features(features, self.width())?;
         let all_time = || self.all_time.beside(&other.all_time);
         let smoother = self.smoother(all_time());
-        Ok(Prediction::from_scores(self.labels(), |at| {
+        Ok(Prediction::from_odds(self.labels(), |at| {
             let (ours, theirs) = (&self.classes[at].1, &other.classes[at].1);
             let floors = all_time().map(&smoother);
-            score(ours.weight + theirs.weight, ours.beside(theirs), features, floors)
+            odds(ours.weight + theirs.weight, ours.beside(theirs), features, floors)
         }))
     }
 
@@ -176,25 +178,28 @@ impl BuildModel for GaussianNb {
     }
 }
 
-/// The log of a class's prior times a row's likelihood, up to a constant shared by all classes.
-fn score(
+/// A class's prior times a row's likelihood, as a factor and an exponent of e, up to a constant that
+/// all classes share.
+#[inline]
+fn odds(
     weight: f64,
     class: impl Iterator<Item = Moments>,
     row: &[f64],
     floors: impl Iterator<Item = f64>,
-) -> f64 {
-    // Logarithms are the dearest part, so variances are multiplied for as long as that is safe.
+) -> (f64, f64) {
     let (mut misfit, mut product) = (0.0, 1.0);
     for ((moments, x), floor) in class.zip(row).zip(floors) {
         if floor >= Smoothing::SMALLEST {
             let variance = moments.variance + floor;
             misfit += (x - moments.mean).powi(2) / variance;
             product *= variance;
-            if !(1e-100..1e100).contains(&product) {
+            // What would take the product out of range moves into the exponent.
+            while !(1e-100..=1e100).contains(&product) {
                 std::hint::cold_path();
-                misfit += std::mem::replace(&mut product, 1.0).ln();
+                let (factor, decades) = if product > 1.0 { (1e-100, 100.0) } else { (1e100, -100.0) };
+                (product, misfit) = (product * factor, misfit + decades * LN_10);
             }
         }
     }
-    ((weight * weight / product).ln() - misfit) / 2.0
+    (weight / product.sqrt(), -misfit / 2.0)
 }
