@@ -21,6 +21,9 @@ impl Labelled {
         model: ModelType,
     ) -> Result<Self, String> {
         let (label, ignored) = (schema.find(label)?, schema.find_all(ignored)?);
+        if schema.fields.iter().all(|field| field.is_blank) {
+            return Err("it has no rows".to_owned());
+        }
         let field = |column: usize| &schema.fields[column];
         match field(label).value_type {
             Type::Time => return Err(format!("the label {:?} is a time", field(label).name)),
@@ -45,9 +48,9 @@ impl Labelled {
         Ok(Self { label, features, schema: schema.clone() })
     }
 
-    /// The number of features.
-    pub fn feature_count(&self) -> usize {
-        self.features.len()
+    /// The names of the features.
+    pub fn features(&self) -> Vec<&str> {
+        self.features.iter().map(|column| self.schema.fields[*column].name.as_str()).collect()
     }
 
     /// Each row's features and label. A null feature is NaN, which models refuse.

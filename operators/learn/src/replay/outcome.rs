@@ -41,6 +41,11 @@ impl Outcome {
         (!scored.is_empty()).then(|| scored.iter().map(f1).sum::<f64>() / scored.len() as f64)
     }
 
+    /// Each class, with its number of rows.
+    pub fn classes(&self) -> impl Iterator<Item = (&Label, u64)> {
+        self.classes.iter().map(|class| (&class.label, class.actual))
+    }
+
     /// The root mean squared error of the estimates, or of the probabilities of classes.
     pub fn rmse(&self) -> Option<f64> {
         (self.scores.rows > 0).then(|| (self.squared_error / self.scores.rows as f64).sqrt())

@@ -10,6 +10,8 @@ use super::{
 };
 use crate::{Error, Registry};
 
+const LISTED: usize = 12;
+
 pub(super) struct LabelledFile<'a> {
     /// The default learner for its features.
     pub design: Design,
@@ -30,7 +32,7 @@ impl<'a> LabelledFile<'a> {
         let file = dialect.open_table(path)?;
         let columns =
             Labelled::new(file.schema(), label, ignored, model).map_err(|e| file.refuse(e))?;
-        let design = Design::new(model, columns.feature_count()).map_err(|e| file.refuse(e))?;
+        let design = Design::new(model, columns.features().len()).map_err(|e| file.refuse(e))?;
         Ok(Self { design, file, columns })
     }
 
@@ -63,6 +65,10 @@ impl<'a> LabelledFile<'a> {
             Some(gap) => eprintln!("warning: skipped {} of {name}: {gap}", plural(skipped, "row")),
             None => {}
         }
+        let features = columns.features();
+        let (count, listed) =
+            (plural(features.len() as u64, "feature"), features.len().min(LISTED));
+        eprintln!("Read {} with {count}: {:?}", plural(rows, "row"), &features[..listed]);
         Ok(skipped + rejected)
     }
 }

@@ -83,6 +83,11 @@ pub(super) fn learn(options: Options, registry: &Registry) -> Result<(), Error> 
 
 fn print(outcome: &Outcome, skipped: u64, format: Format) -> Result<(), Error> {
     let Outcome { scores, bytes, uploads, pushes, syncs, .. } = outcome;
+    let mut lone = outcome.classes().filter(|(_, rows)| *rows == 1 && scores.rows > 100);
+    if let Some((class, _)) = lone.next() {
+        let class = class.to_string();
+        eprintln!("warning: the class {class:?} has only one row; a misspelt label lowers f1");
+    }
     let mut record = json!({
         "accuracy": scores.accuracy(),
         "f1": outcome.f1(),
@@ -99,6 +104,8 @@ fn print(outcome: &Outcome, skipped: u64, format: Format) -> Result<(), Error> {
     });
     if format == Format::Json {
         let reasons = syncs.iter().map(|(reason, count)| (reason.to_string(), json!(count)));
+        let classes = outcome.classes().map(|(class, rows)| (class.to_string(), json!(rows)));
+        record["classes"] = Map::from_iter(classes).into();
         record["reasons"] = Map::from_iter(reasons).into();
     }
     output::record(record, format)

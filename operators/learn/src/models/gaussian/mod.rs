@@ -196,7 +196,8 @@ fn odds(
             // What would take the product out of range moves into the exponent.
             while !(1e-100..=1e100).contains(&product) {
                 std::hint::cold_path();
-                let (factor, decades) = if product > 1.0 { (1e-100, 100.0) } else { (1e100, -100.0) };
+                let (factor, decades) =
+                    if product > 1.0 { (1e-100, 100.0) } else { (1e100, -100.0) };
                 (product, misfit) = (product * factor, misfit + decades * LN_10);
             }
         }
