@@ -27,7 +27,7 @@ fn model_once(site: &Site, holds: impl Fn(&Value) -> bool) -> Value {
 fn a_node_learns_while_cut_off_counts_once_on_its_return_and_gives_a_new_node_its_start() {
     let mut site = Site::with_two_nodes(MODEL);
     write_hours(&site, "school", 0..301);
-    write_hours(&site, "bakery", 0..0);
+    write_hours(&site, "bakery", 0..1);
     site.run("certs").succeeded();
     site.start(&["school"]);
     site.logged("school", "learns alone");
@@ -79,6 +79,39 @@ fn a_model_reads_other_sensors_and_publishes_its_predictions() {
     let query = "query expected --agg count,last --format json";
     let last = site.until(query, |outcome| outcome.json()["rows"][0]["count"] == 1997).json();
     assert!((last["rows"][0]["last"].as_f64().unwrap() - 311.0).abs() < 0.5, "{last}");
+}
+
+/// Both meters have the same noise, so one that was learned first would give the other away.
+#[test]
+fn history_is_learned_in_order_of_time_and_a_stamp_from_the_future_is_skipped() {
+    let mut site = Site::with_two_nodes(&format!(
+        "{}nodes = 'school'\n",
+        MODEL.replace("['value']", "['epoch(time)']\nmodel = 'categorical'")
+    ));
+    let noise = |hour: u64| (hour * hour * hour).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 63;
+    let rows = ["a", "b"].map(|meter| {
+        let row = |hour| format!("{},{meter},{}\n", 1_704_067_200 + hour * 3600, noise(hour) * 80);
+        String::from_iter((0..3000).map(row))
+    });
+    site.write("school.csv", &format!("ts,meter,kw\n4102444800,a,1\n{}", rows.concat()));
+    site.edit("topology.toml", "path = 'school.csv'", "path = 'school.csv', key = 'meter'");
+    site.spawn("all", "up");
+    let model = model_once(&site, |model| model["predictions"] == 5998 && model["skipped"] == 1);
+    assert!(model["accuracy"].as_f64() < Some(0.55), "{model}");
+}
+
+#[test]
+fn a_retired_nodes_statistics_are_dropped() {
+    let mut site = Site::with_two_nodes(MODEL);
+    site.run("certs").succeeded();
+    site.start(&["cloud", "north", "school", "bakery"]);
+    model_once(&site, |model| model["predictions"] == 4);
+    ["school", "bakery"].into_iter().for_each(|node| site.kill(node));
+    site.until("retire bakery", |outcome| outcome.code == 0);
+    model_once(&site, |model| model["learners"] == 1);
+    site.kill("north");
+    site.until("retire north", |outcome| outcome.code == 0);
+    model_once(&site, |model| model["learners"] == 0);
 }
 
 #[test]

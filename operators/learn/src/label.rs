@@ -37,14 +37,15 @@ pub type Probabilities = SmallVec<(Label, f64), 2>;
 impl Label {
     const MAX_TEXT_BYTES: usize = 256;
 
-    /// The label in a cell, unless that is null or a time.
+    /// The label in a cell, unless that is null, a time or past the limits.
     pub fn of(cell: Value<'_>) -> Option<Self> {
-        match cell {
-            Value::Boolean(truth) => Some(truth.into()),
-            Value::Number(number) => Some(number.into()),
-            Value::Text(text) => Some(text.into()),
-            Value::Null | Value::Time(_) => None,
-        }
+        let label: Self = match cell {
+            Value::Boolean(truth) => truth.into(),
+            Value::Number(number) => number.into(),
+            Value::Text(text) => text.into(),
+            Value::Null | Value::Time(_) => return None,
+        };
+        label.check().is_ok().then_some(label)
     }
 
     /// The label as a cell.

@@ -113,6 +113,9 @@ impl Predictor {
     fn predict(&mut self, batch: Batch, output: &mut Output) -> Result<(), Error> {
         let predictions = self.trainer.observe(&batch);
         self.check()?;
+        output.set_aside(0, batch.clone().filter(predictions.iter().map(Option::is_none)))?;
+        let batch = batch.filter(predictions.iter().map(Option::is_some));
+        let predictions: Vec<_> = predictions.into_iter().flatten().collect();
         let labels: Vec<_> = predictions.iter().map(Prediction::label).collect();
         let values = labels.iter().map(|label| label.as_ref().map_or(Value::Null, Label::value));
         let mut columns = batch.columns().to_vec();

@@ -76,13 +76,14 @@ impl Trainer {
         })
     }
 
-    /// Predicts each row, and learns whatever labels the rows bring.
-    pub fn observe(&mut self, batch: &Batch) -> Vec<Prediction> {
+    /// Predicts each row that is not passed over, and learns whatever labels the rows bring.
+    pub fn observe(&mut self, batch: &Batch) -> Vec<Option<Prediction>> {
         let (fresh, places) = self.place(batch);
+        self.count_skipped(batch.len() - fresh.len());
         let rows = if fresh.len() == batch.len() { batch.clone() } else { batch.take(&fresh) };
         let observed = self.examples.observe(&rows, &places, &mut self.state.histories);
         let mut labelled = observed.labelled.iter().enumerate().peekable();
-        let mut predictions = vec![Prediction::Unknown; batch.len()];
+        let mut predictions = vec![None; batch.len()];
         for (row, &(series, place)) in places.iter().enumerate() {
             let time = self.time_of(&rows, row);
             let (tick, features) = (self.tick_at(time), features_of(&observed.features, row));
@@ -99,7 +100,8 @@ impl Trainer {
             if self.examples.delay > 0 {
                 settle(self);
             }
-            predictions[fresh[row] as usize] = self.predict(series, tick, &features, place, time);
+            predictions[fresh[row] as usize] =
+                Some(self.predict(series, tick, &features, place, time));
             settle(self);
             self.state.rows += 1;
         }
@@ -111,7 +113,12 @@ impl Trainer {
         &mut self.learner
     }
 
-    /// The rows that were not learned, since a feature or the label was null or refused.
+    /// Counts rows that it was not given.
+    pub fn count_skipped(&mut self, rows: usize) {
+        self.state.skipped += rows as u64;
+    }
+
+    /// The rows that were passed over, or in which a feature or the label was null or refused.
     pub fn skipped(&self) -> u64 {
         self.state.skipped
     }
@@ -227,7 +234,7 @@ impl Trainer {
                 refusal => self.skip(refusal.and_then(Result::err)),
             }
         }
-        if let Some(label) = label.filter(|label| label.check().is_ok()) {
+        if let Some(label) = label {
             self.state.series[series].last_label = Some(label);
         }
     }

@@ -18,7 +18,7 @@ use crate::{
     learning::{Deliver, Relay, Synchronise},
     off_thread,
     offer::Offers,
-    registration::{HEARTBEAT, Register, stay_registered},
+    registration::{HEARTBEAT, PATIENCE, Register, stay_registered},
     roster::{self, Member, Roster, Tier, is_host},
     service::allocation::{self, Allocate, Release, Share, Shortfall},
     status::ListSensors,
@@ -150,6 +150,9 @@ impl Actor for Jadelet {
 
     fn started(&mut self, context: &mut Context<Self>) {
         context.every(HEARTBEAT, |jadelet, _| jadelet.drop_shares(|_, share| share.has_lapsed()));
+        context.every(PATIENCE, |jadelet, context| {
+            context.spawn(jadelet.relay.call_roll(&jadelet.nodes, context.system()));
+        });
         let master = Master::at(context.system(), &self.master_host, Master::NAME);
         context.spawn(stay_registered(
             master,

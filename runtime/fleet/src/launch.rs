@@ -78,17 +78,18 @@ impl Launch<'_> {
         let mut sensors: BTreeMap<_, _> =
             node.sensors.iter().map(open).collect::<Result<_, Error>>()?;
         for (model, config) in self.topology.models_of(name) {
-            let companion = |sensor: &String| {
-                let NodeSensor { readings, state, .. } = &sensors[sensor];
-                let interval = node.sensors[sensor].interval;
-                Companion::new(readings.clone(), state.subscribe(), config.tick, interval)
+            let (settings, leader) = ((config, &self.designs[model]), &sensors[&config.sensor]);
+            let companion = |name: &String| {
+                Companion::new(
+                    &sensors[name],
+                    node.sensors[name].interval,
+                    &leader.readings,
+                    config.tick,
+                )
             };
-            let (settings, readings) =
-                ((config, &self.designs[model]), &sensors[&config.sensor].readings);
             let companions = config.with.iter().map(companion).collect();
             let published = config.publish.as_ref().map(|sensor| sensors[sensor].readings.clone());
-            let worker =
-                Worker::open(model, settings, &node.zone, readings, companions, published)?;
+            let worker = Worker::open(model, settings, &node.zone, leader, companions, published)?;
             let learner = LocalLearner::new(name, model, settings, worker, jadelet.clone());
             let learner = self.spawn(&LocalLearner::name(name, model), learner)?;
             for (_, sensor) in sensors.iter_mut().filter(|(s, _)| config.sensors().any(|r| r == *s))

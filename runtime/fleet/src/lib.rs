@@ -35,7 +35,7 @@ pub use inlet::{Input, Reading};
 pub use jadelet::Jadelet;
 pub use job::{Answer, Coverage, Query, Refusal, Setback, budget};
 pub use launch::Launch;
-pub use learning::ParameterServer;
+pub use learning::{ParameterServer, Roll};
 pub use master::Master;
 pub use offer::Offer;
 pub use registration::Retire;

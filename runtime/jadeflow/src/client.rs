@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use jadeflow_actors::{ActorRef, Handler, Message, Peer};
-use jadeflow_fleet::{Jadelet, Master, Retire, Role, Undeploy};
+use jadeflow_fleet::{Jadelet, Master, ParameterServer, Retire, Role, Roll, Undeploy};
 use jadeflow_flow::unknown;
 
 use crate::{
@@ -84,7 +84,9 @@ impl Client {
             return Ok(ask(&self.jadelet(cluster)?, retire).await??);
         }
         if clusters.iter().any(|cluster| cluster.name == name) {
-            return Ok(ask(&self.master, retire).await??);
+            ask(&self.master, retire).await??;
+            self.drop_learners_of(name).await;
+            return Ok(());
         }
         let known =
             clusters.iter().map(|cluster| &cluster.name).chain(nodes.iter().map(|(node, _)| *node));
@@ -94,6 +96,16 @@ impl Client {
     /// Closes the connections, so that hosts need not wait for them to time out. Clones close too.
     pub async fn close(self) {
         self.system.shutdown().await;
+    }
+
+    async fn drop_learners_of(&self, cluster: &str) {
+        for (model, config) in &self.topology.models {
+            let roll = Roll { cluster: cluster.to_owned(), aliases: Default::default() };
+            let server = ParameterServer::at(&self.system, &config.server, model);
+            if let Err(error) = ask(&server, roll).await {
+                tracing::warn!("model {model} keeps the statistics of cluster {cluster}: {error}");
+            }
+        }
     }
 
     pub(crate) fn jadelet(&self, cluster: &str) -> Result<ActorRef<Jadelet>, Error> {

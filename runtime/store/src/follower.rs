@@ -1,5 +1,7 @@
 //! Reads a sensor's log with a durable cursor.
 
+use std::{collections::BTreeMap, ops::Range};
+
 use jadeflow_flow::{Batch, Length, Timestamp, reading};
 use rusqlite::OptionalExtension;
 
@@ -18,14 +20,24 @@ pub struct Follower {
     sensor: Sensor,
     name: String,
     cursor: i64,
+    /// The event time that one batch of history spans.
+    page: Length,
     replay: Option<Replay>,
+    backlog: Option<Backlog>,
+}
+
+/// Log entries that are served in order of time.
+struct Backlog {
+    /// The first and last time in each page that has readings.
+    pages: BTreeMap<i64, (Timestamp, Timestamp)>,
+    /// The cursor after them.
+    end: i64,
 }
 
 struct Replay {
     from: Timestamp,
     /// The newest sealed reading when the replay began.
     last: Timestamp,
-    page: Length,
     /// Whether to look for the next reading first. Paging through a gap of years would take too long.
     is_in_gap: bool,
 }
@@ -57,12 +69,37 @@ impl Follower {
         let replay = replay.map(|last| Replay {
             from: Timestamp::MIN,
             last: Timestamp(last),
-            page,
             is_in_gap: true,
         });
         let cursor = if replay.is_some() { sealed } else { cursor };
         cursors.insert(name.to_owned(), cursor);
-        Ok(Self { sensor: sensor.clone(), name: name.to_owned(), cursor, replay })
+        Ok(Self {
+            sensor: sensor.clone(),
+            name: name.to_owned(),
+            cursor,
+            page,
+            replay,
+            backlog: None,
+        })
+    }
+
+    /// Has the readings that wait in the log now come in order of time, as if they had arrived so.
+    /// Others from the same times come with them.
+    pub fn sort_backlog(&mut self) -> Result<(), Error> {
+        let mut backlog = Backlog { pages: BTreeMap::new(), end: self.cursor };
+        // A replay will yield all that is no later than its last.
+        let replayed = self.replay.as_ref().map(|replay| replay.last);
+        while let Some((sequence, readings)) = self.entry_after(backlog.end)? {
+            for time in reading::columns(&readings).1.iter().filter(|time| Some(**time) > replayed)
+            {
+                let page = backlog.pages.entry(time.0.div_euclid(self.page.nanos().max(1)));
+                let (first, last) = page.or_insert((*time, *time));
+                (*first, *last) = (*time.min(first), *time.max(last));
+            }
+            backlog.end = sequence;
+        }
+        self.backlog = Some(backlog);
+        Ok(())
     }
 
     /// The next readings, or `None` if it has seen all that are committed.
@@ -71,8 +108,16 @@ impl Follower {
             return Ok(Some(page));
         }
         self.replay = None;
-        let entry = self.sensor.0.store.read(|db| log_entry(db, self.sensor.0.id, self.cursor))?;
-        Ok(entry.map(|(sequence, readings)| {
+        if let Some(Backlog { pages, end }) = &mut self.backlog {
+            if let Some(page) = pages.first_entry() {
+                let (first, last) = *page.get();
+                let readings = in_order(&self.sensor, first..last.shifted(1))?;
+                page.remove();
+                return Ok(Some(readings));
+            }
+            (self.cursor, self.backlog) = (*end, None);
+        }
+        Ok(self.entry_after(self.cursor)?.map(|(sequence, readings)| {
             self.cursor = sequence;
             readings
         }))
@@ -90,6 +135,10 @@ impl Follower {
         Ok(())
     }
 
+    fn entry_after(&self, cursor: i64) -> Result<Option<(i64, Batch)>, Error> {
+        self.sensor.0.store.read(|db| log_entry(db, self.sensor.0.id, cursor))
+    }
+
     fn replay_page(&mut self) -> Result<Option<Batch>, Error> {
         let Some(replay) = &mut self.replay else { return Ok(None) };
         if replay.is_in_gap {
@@ -101,22 +150,27 @@ impl Follower {
         if start > replay.last {
             return Ok(None);
         }
-        let end = start.shifted(replay.page.nanos().max(1)).min(replay.last.shifted(1));
-
-        let mut page = BatchBuilder::default();
-        self.sensor.scan::<Error>(&(start..end), |batch| {
-            let (keys, times, values) = reading::columns(&batch);
-            for (key, (time, value)) in keys.iter().zip(times.iter().zip(values)) {
-                let key_id = page.keys.intern(key);
-                page.extend(key_id, &[(*time, *value)]);
-            }
-            Ok(())
-        })?;
-        let page = page.take();
+        let end = start.shifted(self.page.nanos().max(1)).min(replay.last.shifted(1));
+        let page = in_order(&self.sensor, start..end)?;
         (replay.from, replay.is_in_gap) = (end, page.is_empty());
-        let mut rows: Vec<u32> = (0..page.len() as u32).collect();
-        let times = reading::columns(&page).1;
-        rows.sort_by_key(|row| times[*row as usize]);
-        Ok(Some(page.take(&rows)))
+        Ok(Some(page))
     }
+}
+
+/// A sensor's readings in `times`, in order of time.
+fn in_order(sensor: &Sensor, times: Range<Timestamp>) -> Result<Batch, Error> {
+    let mut page = BatchBuilder::default();
+    sensor.scan::<Error>(&times, |batch| {
+        let (keys, times, values) = reading::columns(&batch);
+        for (key, (time, value)) in keys.iter().zip(times.iter().zip(values)) {
+            let key_id = page.keys.intern(key);
+            page.extend(key_id, &[(*time, *value)]);
+        }
+        Ok(())
+    })?;
+    let page = page.take();
+    let mut rows: Vec<u32> = (0..page.len() as u32).collect();
+    let times = reading::columns(&page).1;
+    rows.sort_by_key(|row| times[*row as usize]);
+    Ok(page.take(&rows))
 }

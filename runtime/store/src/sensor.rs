@@ -103,6 +103,17 @@ impl Sensor {
         if builder.ids.is_empty() { Ok(()) } else { visit(builder.take()) }
     }
 
+    /// The key of its series, if it has just one.
+    pub fn sole_key(&self) -> Option<Arc<str>> {
+        let head = lock(&self.0.head);
+        head.series.keys().next().filter(|_| head.series.len() == 1).cloned()
+    }
+
+    /// Whether it has a series of that key.
+    pub fn has_key(&self, key: &str) -> bool {
+        lock(&self.0.head).series.contains_key(key)
+    }
+
     /// The time of the newest reading.
     pub fn latest(&self) -> Option<Timestamp> {
         lock(&self.0.head).series.values().map(|series| series.latest).max()

@@ -30,6 +30,8 @@ struct Member {
     clock_offset: Option<f64>,
     /// How many of the ledger's uploads it has made itself or been told of.
     uploads_known: u64,
+    /// Whether it has been sent any rows. Until then an empty push would tell it nothing.
+    has_been_told: bool,
     slow_gate: SlowGate,
 }
 
@@ -95,9 +97,11 @@ impl Ledger {
 
     pub fn remove(&mut self, id: LearnerId) {
         self.uploads += u64::from(self.members.remove(&id).is_some());
+        // Every slot that the others hold has its rows.
+        self.members.values_mut().for_each(|member| member.slow_gate = SlowGate::default());
     }
 
-    /// For each recipient, the merge of everyone else, if they have any rows.
+    /// For each recipient, the merge of everyone else.
     pub fn merges(&mut self, now: f64, recipients: Vec<LearnerId>) -> Vec<(LearnerId, Packed)> {
         let mut ticks: Vec<i64> = self.members.values().filter_map(Member::tick).collect();
         ticks.sort_unstable();
@@ -112,7 +116,8 @@ impl Ledger {
             let tick = clock.unwrap_or(ticks[ticks.len() / 2]).min(*newest);
             let others_weight = total_weight - weight(&member.slots);
             member.uploads_known = self.uploads;
-            if others_weight == 0.0 {
+            member.has_been_told |= others_weight > 0.0;
+            if !member.has_been_told {
                 continue;
             }
             let is_whole = member.slow_gate.opens(tick, others_weight);
@@ -172,7 +177,14 @@ impl Ledger {
 
 impl Member {
     fn new(slots: Vec<AnySlot>, stamps: Stamps) -> Self {
-        Self { slots, stamps, clock_offset: None, uploads_known: 0, slow_gate: SlowGate::default() }
+        Self {
+            slots,
+            stamps,
+            clock_offset: None,
+            uploads_known: 0,
+            has_been_told: false,
+            slow_gate: SlowGate::default(),
+        }
     }
 
     fn tick(&self) -> Option<i64> {

@@ -55,11 +55,6 @@ pub(crate) struct Packed {
 }
 
 impl Upload {
-    /// Whether it is the first since its sender started or came back.
-    pub fn is_first(&self) -> bool {
-        self.stamp.sequence == 1
-    }
-
     /// Its size as it is encoded.
     pub fn bytes(&self) -> u64 {
         encode(self).len() as u64

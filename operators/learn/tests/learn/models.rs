@@ -121,6 +121,15 @@ fn the_blend_follows_three_drifting_classes_that_a_model_which_never_forgets_los
 }
 
 #[test]
+fn the_blend_gets_over_a_wild_reading() {
+    let mut rows = Clouds::new(2, 1).rows(9000, 0.0);
+    rows[100].0.fill(u32::MAX.into());
+    let model = trained(Blended::new(GaussianNb::new(6)), &rows[..8000]);
+    let right = rows[8000..].iter().map(|(x, label)| model.predict(x).unwrap().credit(label));
+    assert!(right.sum::<f64>() > 850.0);
+}
+
+#[test]
 fn merging_blends_adds_their_rows() {
     let (rows, empty) = (Clouds::new(2, 1).rows(400, 0.0), Blended::new(GaussianNb::new(6)));
     let (newcomer, veteran) = (trained(empty.clone(), &rows[..1]), trained(empty, &rows[1..200]));

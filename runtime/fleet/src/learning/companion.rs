@@ -7,12 +7,14 @@ use jadeflow_learn::tick_of;
 use jadeflow_store::Sensor;
 use tokio::sync::watch;
 
-use crate::SensorState;
+use crate::{SensorState, edge_node::NodeSensor};
 
 /// Gives each row the value that stands at its tick, in the series of its key or the only one.
 pub(crate) struct Companion {
     readings: Sensor,
     state: watch::Receiver<SensorState>,
+    /// The sensor that the rows are of.
+    leader: Sensor,
     tick: Length,
     /// For how many ticks a reading stands.
     reach: i64,
@@ -23,13 +25,14 @@ impl Companion {
     const GRACE: Duration = Duration::from_secs(10);
 
     pub fn new(
-        readings: Sensor,
-        state: watch::Receiver<SensorState>,
-        tick: Length,
+        sensor: &NodeSensor,
         interval: Option<Length>,
+        leader: &Sensor,
+        tick: Length,
     ) -> Self {
         let reach = interval.map_or(1, |interval| (interval.nanos() / tick.nanos()).max(1));
-        Self { readings, state, tick, reach }
+        let (readings, state) = (sensor.readings.clone(), sensor.state.subscribe());
+        Self { readings, state, leader: leader.clone(), tick, reach }
     }
 
     /// Whether readings for rows up to `last` may still be on their way.
@@ -56,8 +59,11 @@ impl Companion {
             }
             Ok(())
         })?;
+        // A series that has the key of one of the leader's belongs to that one alone.
+        let common =
+            self.readings.sole_key().filter(|key| key.is_empty() || !self.leader.has_key(key));
         let value = |key: &str, tick: i64| {
-            let points = series.get(key).or_else(|| series.get(""))?;
+            let points = series.get(key).or_else(|| series.get(common.as_deref()?))?;
             let (then, value) = points[..points.partition_point(|point| point.0 <= tick)].last()?;
             (tick - then < self.reach).then_some(*value)
         };

@@ -6,6 +6,8 @@ mod parameter_server;
 mod relay;
 mod worker;
 
+use std::collections::BTreeSet;
+
 use jadeflow_actors::Message;
 use jadeflow_learn::{Design, Push, Scores, Stamp, Upload, stable_hash};
 use jadeflow_topology::ModelConfig;
@@ -60,15 +62,27 @@ impl Message for Synchronise {
 struct Relayed {
     cluster: String,
     alias: u64,
-    /// Now and then, every alias in the cluster. Any other was retired, or lost with the Jadelet's
-    /// disk; its learner may be back under a new one, and must not count twice.
-    roll: Option<Vec<u64>>,
     report: Report,
 }
 
 impl Message for Relayed {
     const NAME: &'static str = "learn.relayed/1";
     type Reply = Receipt;
+}
+
+/// Tells a server every alias that a cluster has. Any other was retired, or lost with the Jadelet's
+/// disk; its learner may be back under a new one, and must not count twice.
+#[derive(Serialize, Deserialize)]
+pub struct Roll {
+    /// The cluster.
+    pub cluster: String,
+    /// Its aliases, of which a retired cluster has none.
+    pub aliases: BTreeSet<u64>,
+}
+
+impl Message for Roll {
+    const NAME: &'static str = "learn.roll/1";
+    type Reply = ();
 }
 
 /// From a server to a Jadelet: pushes for its learners, by alias.

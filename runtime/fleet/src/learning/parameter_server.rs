@@ -10,10 +10,11 @@ use jadeflow_topology::ModelConfig;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout};
 
-use super::{Deliver, Receipt, Relayed, Standing, fingerprint, worker::CHECKPOINT_GAP};
+use super::{Deliver, Receipt, Relayed, Roll, Standing, fingerprint, worker::CHECKPOINT_GAP};
 use crate::{
     DescribeModel, Jadelet, Metrics, ModelStatus, Refusal, Role, Trouble, off_thread,
     registration::{HEARTBEAT, PATIENCE},
+    roster::is_host,
 };
 
 /// Uploads that arrive this close together share one broadcast.
@@ -95,22 +96,12 @@ impl ParameterServer {
     }
 
     fn receive(&mut self, relayed: Relayed, sender: &Peer, context: &mut Context<Self>) -> Receipt {
-        let Relayed { cluster, alias, roll, report } = relayed;
+        let Relayed { cluster, alias, report } = relayed;
         let Peer::Host(host) = sender else {
             return Err(Refusal::Invalid("a client cannot be a learner".to_owned()));
         };
         if report.fingerprint != self.fingerprint {
             return Err(Refusal::Invalid("its settings differ from the server's".to_owned()));
-        }
-        if let Some(mut roll) = roll {
-            roll.sort_unstable();
-            let is_gone = |id: &LearnerId, (of, _): &mut (String, Standing)| {
-                *of == cluster && roll.binary_search(id).is_err()
-            };
-            for (id, _) in self.books.learners.extract_if(.., is_gone) {
-                self.server.remove(id);
-                self.is_saved = false;
-            }
         }
         if let Some(upload) = &report.upload {
             let taken = self.server.receive(self.now(), alias, upload, report.transit.into());
@@ -210,7 +201,7 @@ impl Role for ParameterServer {
 
 impl Actor for ParameterServer {
     fn messages(accepted: &mut Accepted<Self>) {
-        accepted.add::<Relayed>().add::<DescribeModel>();
+        accepted.add::<Relayed>().add::<Roll>().add::<DescribeModel>();
     }
 
     fn started(&mut self, context: &mut Context<Self>) {
@@ -224,6 +215,27 @@ impl Handler<Relayed> for ParameterServer {
     fn handle(&mut self, relayed: Relayed, reply: Reply<Relayed>, context: &mut Context<Self>) {
         let receipt = self.receive(relayed, reply.sender(), context);
         reply.send(receipt);
+    }
+}
+
+impl Handler<Roll> for ParameterServer {
+    fn handle(
+        &mut self,
+        Roll { cluster, aliases }: Roll,
+        reply: Reply<Roll>,
+        _: &mut Context<Self>,
+    ) {
+        let host = self.books.host_of_cluster.get(&cluster);
+        if *reply.sender() == Peer::Client || host.is_some_and(|host| is_host(reply.sender(), host))
+        {
+            let is_gone =
+                |id: &_, (of, _): &mut (String, _)| *of == cluster && !aliases.contains(id);
+            for (id, _) in self.books.learners.extract_if(.., is_gone) {
+                self.server.remove(id);
+                self.is_saved = false;
+            }
+            reply.send(());
+        }
     }
 }
 

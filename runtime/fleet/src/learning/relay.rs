@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, HashMap};
 use futures_util::{FutureExt, future::join_all};
 use jadeflow_actors::{Peer, System};
 use jadeflow_flow::unknown;
-use jadeflow_learn::Upload;
 use jadeflow_topology::Topology;
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
-use super::{Deliver, Delivered, LocalLearner, ParameterServer, Receipt, Relayed, Synchronise};
+use super::{
+    Deliver, Delivered, LocalLearner, ParameterServer, Receipt, Relayed, Roll, Synchronise,
+};
 use crate::{
     Refusal, Role,
     registration::PATIENCE,
@@ -19,20 +20,27 @@ use crate::{
 pub(crate) struct Relay {
     cluster: String,
     server_of_model: BTreeMap<String, String>,
-    /// When each model's server was last sent the roll of aliases.
-    last_roll: BTreeMap<String, Instant>,
 }
 
 impl Relay {
     pub fn new(cluster: &str, topology: &Topology) -> Self {
         let servers =
             topology.models.iter().map(|(name, model)| (name.clone(), model.server.clone()));
-        let (cluster, last_roll) = (cluster.to_owned(), BTreeMap::new());
-        Self { cluster, server_of_model: servers.collect(), last_roll }
+        Self { cluster: cluster.to_owned(), server_of_model: servers.collect() }
+    }
+
+    pub fn call_roll(&self, nodes: &Roster, system: &System) -> impl Future<Output = ()> + use<> {
+        let tell = |(model, host): (&String, &String)| {
+            let aliases = nodes.members().values().map(|member| member.record.alias).collect();
+            let roll = Roll { cluster: self.cluster.clone(), aliases };
+            let server = ParameterServer::at(system, host, model);
+            async move { timeout(PATIENCE, server.tell(roll)).await }
+        };
+        join_all(self.server_of_model.iter().map(tell)).map(drop)
     }
 
     pub fn upward(
-        &mut self,
+        &self,
         Synchronise { node, model, report }: Synchronise,
         sender: &Peer,
         nodes: &Roster,
@@ -45,13 +53,7 @@ impl Relay {
             Refusal::Invalid(format!("in the topology of cluster {}, {unknown}", self.cluster))
         })?;
         let server = ParameterServer::at(system, host, &model);
-        let is_roll_due = report.upload.as_ref().is_some_and(Upload::is_first)
-            || self.last_roll.get(&model).is_none_or(|then| then.elapsed() > PATIENCE);
-        let roll = is_roll_due.then(|| {
-            self.last_roll.insert(model, Instant::now());
-            nodes.members().values().map(|member| member.record.alias).collect()
-        });
-        let relayed = Relayed { cluster: self.cluster.clone(), alias, roll, report };
+        let relayed = Relayed { cluster: self.cluster.clone(), alias, report };
         Ok(async move {
             let reply = timeout(PATIENCE, server.ask(relayed)).await;
             let reply =

@@ -6,22 +6,26 @@ use jadeflow_flow::{Batch, Error, Length, Timestamp, Zone, reading};
 use jadeflow_learn::{Design, Prediction, Trainer};
 use jadeflow_store::{Follower, Sensor};
 use jadeflow_topology::ModelConfig;
-use tokio::time::Instant;
+use tokio::{sync::watch, time::Instant};
 
 use super::Companion;
-use crate::poller::Progress;
+use crate::{SensorState, edge_node::NodeSensor, poller::Progress};
 
 /// Rows learned between two chances to sync.
 const SLICE_ROWS: usize = 256;
 const REPLAY_PAGE_TICKS: u32 = 1024;
 /// The log is durable, so a crash costs only relearning what came since the last checkpoint.
 pub(super) const CHECKPOINT_GAP: Duration = Duration::from_secs(10);
-/// A reading from further ahead has a wrong stamp. Its series would learn nothing until then.
-const FURTHEST_AHEAD: Duration = Duration::from_hours(48);
+/// How far ahead of this machine's clock a meter's may be. A reading from further ahead has a wrong
+/// stamp: its series would learn nothing until then, and the learner would forget nothing.
+const CLOCK_SKEW: Duration = Duration::from_mins(5);
 
 pub(crate) struct Worker {
     pub(super) trainer: Trainer,
     follower: Follower,
+    /// Its sensor's state, until that has loaded. A file may hold one series after another.
+    loading: Option<watch::Receiver<SensorState>>,
+    tick: Length,
     companions: Vec<Companion>,
     /// The sensor that takes its predictions.
     published: Option<Sensor>,
@@ -37,19 +41,22 @@ impl Worker {
         name: &str,
         (config, design): (&ModelConfig, &Design),
         zone: &Zone,
-        sensor: &Sensor,
+        sensor: &NodeSensor,
         companions: Vec<Companion>,
         published: Option<Sensor>,
     ) -> Result<Self, Error> {
         let mut trainer = Trainer::new(&config.recipe, design, config.sync, config.schema(zone))?;
         let page = Length::from(Duration::from(config.tick).saturating_mul(REPLAY_PAGE_TICKS));
-        let follower =
-            Follower::open(sensor, &format!("model/{name}"), page, |s| trainer.restore(s))?;
+        let follower = Follower::open(&sensor.readings, &format!("model/{name}"), page, |s| {
+            trainer.restore(s)
+        })?;
         trainer.learner().reincarnate(rand::random());
         let (polled, slices, unpublished, unsaved_since) = Default::default();
         Ok(Self {
             trainer,
             follower,
+            loading: Some(sensor.state.subscribe()),
+            tick: config.tick,
             companions,
             published,
             polled,
@@ -74,7 +81,7 @@ impl Worker {
 
     /// Whether it has work that no commit will announce.
     pub(super) fn has_chores(&self) -> bool {
-        self.polled.is_some() || self.is_checkpoint_due()
+        self.loading.is_some() || self.polled.is_some() || self.is_checkpoint_due()
     }
 
     fn is_checkpoint_due(&self) -> bool {
@@ -83,13 +90,20 @@ impl Worker {
 
     /// Slices the next readings, unless there are none or they must wait.
     fn fetch(&mut self) -> Result<bool, Error> {
+        if let Some(state) = &self.loading {
+            if *state.borrow() == SensorState::Loading {
+                return Ok(false);
+            }
+            self.follower.sort_backlog()?;
+            self.loading = None;
+        }
         if self.polled.is_none() {
             // The cursor stands between batches, so only here does it match the model.
             if self.is_checkpoint_due() {
                 self.follower.checkpoint(&self.trainer.snapshot()?)?;
                 self.unsaved_since = None;
             }
-            self.polled = self.follower.poll()?.map(plausible);
+            self.polled = self.follower.poll()?.map(|readings| self.plausible(readings));
         }
         let Some(readings) = &self.polled else { return Ok(false) };
         if let Some(last) = reading::columns(readings).1.iter().max() {
@@ -108,6 +122,14 @@ impl Worker {
         Ok(true)
     }
 
+    fn plausible(&mut self, readings: Batch) -> Batch {
+        let horizon = Timestamp::now().shifted(self.tick.nanos()) + CLOCK_SKEW;
+        let times = readings.columns()[reading::TIME].clone();
+        let kept = readings.filter(times.times().iter().map(|time| *time < horizon));
+        self.trainer.count_skipped(times.len() - kept.len());
+        kept
+    }
+
     fn publish(&mut self) -> Result<(), Error> {
         if let (Some(sensor), Some(predictions)) = (&self.published, &self.unpublished) {
             sensor.commit(predictions, &Progress::default().encode()?)?;
@@ -117,15 +139,9 @@ impl Worker {
     }
 }
 
-fn plausible(readings: Batch) -> Batch {
-    let (times, horizon) =
-        (readings.columns()[reading::TIME].clone(), Timestamp::now() + FURTHEST_AHEAD);
-    readings.filter(times.times().iter().map(|time| *time < horizon))
-}
-
 /// The rows that have a prediction, with that as their value.
-fn as_readings(rows: &Batch, predictions: &[Prediction]) -> Batch {
-    let number = |prediction: &Prediction| prediction.label()?.number();
+fn as_readings(rows: &Batch, predictions: &[Option<Prediction>]) -> Batch {
+    let number = |prediction: &Option<Prediction>| prediction.as_ref()?.label()?.number();
     let values: Vec<f64> = predictions.iter().map(|p| number(p).unwrap_or(f64::NAN)).collect();
     let mut columns = rows.select(&[reading::KEY, reading::TIME]);
     columns.push(values.clone().into());

@@ -50,7 +50,7 @@ impl<'a> LabelledFile<'a> {
                     Some(Ok(())) => continue,
                     Some(Err(gap @ Refused::Feature(_))) => columns.explain(gap),
                     Some(Err(refused)) => return Err(format!("row {rows} of the data: {refused}")),
-                    None => "the label is missing".to_owned(),
+                    None => "the label is missing or too large".to_owned(),
                 };
                 skipped += 1;
                 first_gap.get_or_insert_with(|| format!("in row {rows} of the data, {cause}"));

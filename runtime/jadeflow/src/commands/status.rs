@@ -36,6 +36,13 @@ fn warn_of_troubles(status: &Status) {
     for (kind, name, error) in clusters.chain(models) {
         error.inspect(|error| eprintln!("warning: no word from {kind} {name}: {error}"));
     }
+    for (name, model) in status.models.iter().filter_map(|(name, m)| Some((name, m.as_ref().ok()?)))
+    {
+        if model.scores.rows == 0 && model.skipped > 0 {
+            let causes = "a feature or the label is null, or the stamps lie ahead";
+            eprintln!("warning: model {name} has skipped every row so far: {causes}");
+        }
+    }
     for service in status.services.iter().filter(|service| service.state != ServiceState::Running) {
         eprintln!("warning: service {} is {}", service.name, service.state);
     }

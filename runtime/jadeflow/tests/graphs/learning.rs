@@ -109,6 +109,16 @@ fn a_row_with_a_missing_feature_has_no_prediction_and_teaches_nothing() {
 }
 
 #[test]
+fn a_second_row_in_one_tick_is_late() {
+    let graph = Graph::new();
+    let source = graph.source(Rows::<Motor>::of([]).time("time").key("motor"));
+    let mut harness =
+        Harness::new(&source.learn(Learning::of("state", ["heat"]).tick("2s"))).unwrap();
+    harness.push(&source, motors(9)).unwrap();
+    assert_eq!((harness.finish().unwrap().len(), harness.late()), (5, 4));
+}
+
+#[test]
 fn ridge_estimates_a_number() {
     let (rows, learning) = (motors(500), Learning::of("2 * heat + 1", ["heat"]).model("ridge"));
     let estimate = predictions::<f64>(&Graph::new(), learning, &rows)[499].unwrap();

@@ -17,8 +17,8 @@ use crate::{
 #[derive(Debug, Clone, PartialEq)]
 pub struct GaussianNb {
     smoothing: Smoothing,
-    /// Every row, at full weight. It sets the scale of the smoothing.
-    all_time: Class,
+    /// The rows of all classes, which set the scale of the smoothing.
+    overall: Class,
     /// In order, and each with some weight.
     classes: Vec<(Label, Class)>,
 }
@@ -26,7 +26,9 @@ pub struct GaussianNb {
 /// What is added to each variance, so that none is zero. It is never stored with them.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Smoothing {
-    /// A billionth of that feature's all-time variance. A feature that has never varied is skipped.
+    /// A billionth of that feature's variance over all classes. A feature that does not vary is
+    /// skipped. This fades half as fast as the classes do, so that it comes to hide what is left of a
+    /// feature that no longer varies, and yet forgets a wild reading.
     #[default]
     PerFeature,
     /// A billionth of the largest all-time variance, as in scikit-learn and linfa.
@@ -42,11 +44,7 @@ impl Smoothing {
 impl GaussianNb {
     /// A model of so many features that has seen no rows.
     pub fn new(features: usize) -> Self {
-        Self {
-            smoothing: Smoothing::default(),
-            all_time: Class::new(features),
-            classes: Vec::new(),
-        }
+        Self { smoothing: Smoothing::default(), overall: Class::new(features), classes: Vec::new() }
     }
 
     /// Smooths variances another way.
@@ -62,7 +60,7 @@ impl GaussianNb {
     }
 
     fn width(&self) -> usize {
-        self.all_time.features.len()
+        self.overall.features.len()
     }
 
     fn labels(&self) -> impl Iterator<Item = &Label> {
@@ -82,18 +80,18 @@ impl GaussianNb {
         &mut self.classes[at].1
     }
 
-    /// A model of `classes`, whose all-time spread is taken to be theirs.
+    /// A model of `classes`, whose overall spread is taken to be theirs.
     fn pooled(&self, classes: Vec<(Label, Class)>) -> Self {
-        let mut all_time = Class::new(self.width());
-        classes.iter().for_each(|(_, class)| all_time.merge(class));
-        Self { smoothing: self.smoothing, all_time, classes }
+        let mut overall = Class::new(self.width());
+        classes.iter().for_each(|(_, class)| overall.merge(class));
+        Self { smoothing: self.smoothing, overall, classes }
     }
 
-    /// Gives what is added to a feature's variances, from its all-time moments.
-    fn smoother(&self, all_time: impl Iterator<Item = Moments>) -> impl Fn(Moments) -> f64 {
+    /// Gives what is added to a feature's variances, from its overall moments.
+    fn smoother(&self, overall: impl Iterator<Item = Moments>) -> impl Fn(Moments) -> f64 {
         let least = match self.smoothing {
             Smoothing::PerFeature => 0.0,
-            Smoothing::Largest => all_time.map(|moments| moments.variance).fold(0.0, f64::max),
+            Smoothing::Largest => overall.map(|moments| moments.variance).fold(0.0, f64::max),
         };
         move |Moments { variance, .. }| {
             Smoothing::SHARE * if variance > least { variance } else { least }
@@ -101,8 +99,8 @@ impl GaussianNb {
     }
 
     fn floors(&self) -> impl Iterator<Item = f64> {
-        let all_time = self.all_time.features.iter().copied();
-        all_time.clone().map(self.smoother(all_time))
+        let overall = self.overall.features.iter().copied();
+        overall.clone().map(self.smoother(overall))
     }
 }
 
@@ -113,7 +111,7 @@ impl Model for GaussianNb {
         if self.classes.len() >= MAX_CLASSES && self.find(label).is_none() {
             return Err(Refused::Classes);
         }
-        self.all_time.learn(features);
+        self.overall.learn(features);
         self.entry(label).learn(features);
         Ok(())
     }
@@ -131,21 +129,24 @@ impl Model for GaussianNb {
             return self.merged(other).predict(features);
         }
         check_features(features, self.width())?;
-        let all_time = || self.all_time.beside(&other.all_time);
-        let smoother = self.smoother(all_time());
+        let overall = || self.overall.beside(&other.overall);
+        let smoother = self.smoother(overall());
         Ok(Prediction::from_odds(self.labels(), |at| {
             let (ours, theirs) = (&self.classes[at].1, &other.classes[at].1);
-            let floors = all_time().map(&smoother);
+            let floors = overall().map(&smoother);
             odds(ours.weight + theirs.weight, ours.beside(theirs), features, floors)
         }))
     }
 
     fn merge(&mut self, other: &Self) {
-        self.all_time.merge(&other.all_time);
+        self.overall.merge(&other.overall);
         other.classes.iter().for_each(|(label, class)| self.entry(label).merge(class));
     }
 
     fn fade(&mut self, share: f64) {
+        if self.smoothing == Smoothing::PerFeature {
+            self.overall.weight *= share.sqrt();
+        }
         self.classes.iter_mut().for_each(|(_, class)| class.weight *= share);
         let is_negligible = |(_, class): &(Label, Class)| class.weight < NEGLIGIBLE_WEIGHT;
         if self.classes.iter().any(is_negligible) {

@@ -8,11 +8,11 @@ use crate::{Label, Refused, decode, encode};
 #[derive(Serialize, Deserialize)]
 enum Saved {
     Exact {
-        all_time: Class,
+        overall: Class,
         classes: Vec<(Label, Class)>,
     },
     Rounded {
-        /// The features that have never varied, with their values. Rounded, they would seem to
+        /// The features that do not vary, with their values. Rounded, they would seem to
         /// vary between nodes.
         constants: Vec<(usize, f64)>,
         /// Each class's weight, and its moments of the other features.
@@ -31,16 +31,15 @@ struct Rounded {
 }
 
 pub(super) fn save(model: &GaussianNb) -> Vec<u8> {
-    encode(&Saved::Exact { all_time: model.all_time.clone(), classes: model.classes.clone() })
+    encode(&Saved::Exact { overall: model.overall.clone(), classes: model.classes.clone() })
 }
 
 pub(super) fn pack(model: &GaussianNb) -> Vec<u8> {
-    let all_time = &model.all_time.features;
-    let is_constant =
-        |all_time: &Moments| all_time.variance * Smoothing::SHARE < Smoothing::SMALLEST;
-    let constants = all_time.iter().enumerate().filter(|(_, moments)| is_constant(moments));
+    let overall = &model.overall.features;
+    let is_constant = |overall: &Moments| overall.variance * Smoothing::SHARE < Smoothing::SMALLEST;
+    let constants = overall.iter().enumerate().filter(|(_, moments)| is_constant(moments));
     let class = |(label, class): &(Label, Class)| {
-        let varied = class.features.iter().zip(all_time).filter(|(_, all)| !is_constant(all));
+        let varied = class.features.iter().zip(overall).filter(|(_, all)| !is_constant(all));
         let rounded =
             varied.map(|(ours, all)| Rounded::new(*ours, all.variance * Smoothing::SHARE));
         (label.clone(), class.weight as f32, rounded.collect())
@@ -53,8 +52,8 @@ pub(super) fn pack(model: &GaussianNb) -> Vec<u8> {
 
 pub(super) fn load(like: &GaussianNb, bytes: &[u8]) -> Result<GaussianNb, Refused> {
     let model = match decode(bytes)? {
-        Saved::Exact { all_time, classes } => {
-            GaussianNb { smoothing: like.smoothing, all_time, classes }
+        Saved::Exact { overall, classes } => {
+            GaussianNb { smoothing: like.smoothing, overall, classes }
         }
         Saved::Rounded { constants, classes } => {
             let class = |(label, weight, rounded): (Label, f32, Vec<Rounded>)| {
@@ -69,7 +68,7 @@ pub(super) fn load(like: &GaussianNb, bytes: &[u8]) -> Result<GaussianNb, Refuse
 
 impl GaussianNb {
     pub(super) fn checked(self, width: usize) -> Result<Self, Refused> {
-        let is_sound = self.all_time.is_sound(width)
+        let is_sound = self.overall.is_sound(width)
             && self.classes.is_sorted_by(|a, b| a.0 < b.0)
             && self.classes.iter().all(|(_, class)| class.weight > 0.0 && class.is_sound(width));
         is_sound.then_some(self).ok_or(Refused::Shape)
