@@ -17,4 +17,5 @@ mod planning;
 mod privacy;
 mod scaling;
 mod services;
+mod standing;
 mod support;

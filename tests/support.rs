@@ -19,6 +19,8 @@ pub struct Site {
     pub log_filter: &'static str,
     /// The binary that runs commands and hosts.
     pub program: &'static str,
+    /// The network namespace in which they are started from now on.
+    pub namespace: Option<String>,
 }
 
 /// What a command left behind.
@@ -36,6 +38,7 @@ impl Site {
             folder: TempDir::new().unwrap(),
             log_filter: "info",
             program: env!("CARGO_BIN_EXE_jadeflow"),
+            namespace: None,
         }
     }
 
@@ -154,6 +157,10 @@ impl Site {
 
     fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(self.program);
+        if let Some(namespace) = &self.namespace {
+            command = Command::new("ip");
+            command.args(["netns", "exec", namespace, self.program]);
+        }
         command.args(arguments.split(' ')).current_dir(&self.folder).env_remove("JADEFLOW_LOG");
         command
     }

@@ -110,6 +110,9 @@ impl Reader {
             models: named(settings, "models", |_, settings| self.model(settings, &mut nodes)),
             nodes,
             services: named(settings, "services", |_, s| ServiceConfig::read(s, &self.folder)),
+            graphs: named(settings, "graphs", |_, s| {
+                Some(self.folder.join(s.required::<PathBuf>("graph")?))
+            }),
             state: self.folder.join(".jadeflow"),
             document: document.clone(),
         })
@@ -192,6 +195,7 @@ impl Reader {
             kind: settings.optional("kind").unwrap_or_default(),
             unit: settings.optional("unit"),
             share_keys: settings.optional("share_keys").unwrap_or_default(),
+            share_rows: settings.optional("share_rows").unwrap_or_default(),
             source,
             is_published: false,
         };
@@ -216,6 +220,7 @@ impl Reader {
                 fidelity: None,
                 // Predictions can give away what they were made from.
                 share: model.sensors().all(|sensor| node.sensors[sensor].share),
+                share_rows: model.sensors().all(|sensor| node.sensors[sensor].share_rows),
                 is_published: true,
                 ..node.sensors[&model.sensor].clone()
             };

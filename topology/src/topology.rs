@@ -35,6 +35,8 @@ pub struct Topology {
     pub models: BTreeMap<String, ModelConfig>,
     /// The services that the Master keeps running, by name.
     pub services: BTreeMap<String, ServiceConfig>,
+    /// The file of each graph that keeps running, by name.
+    pub graphs: BTreeMap<String, PathBuf>,
     pub(crate) state: PathBuf,
     pub(crate) document: Arc<Document>,
 }
@@ -97,6 +99,8 @@ pub struct SensorConfig {
     pub share: bool,
     /// Whether jobs may see the keys of its series.
     pub share_keys: bool,
+    /// Whether pinned graphs may send its readings to other hosts.
+    pub share_rows: bool,
     /// Where its readings come from. Absent if that depends on a variable that is not set here.
     pub source: Option<SensorSource>,
     /// Whether it holds a model's predictions. The source is then that of the model's sensor.
@@ -143,6 +147,11 @@ impl Topology {
     /// The SQLite file of `host`.
     pub fn store(&self, host: &str) -> PathBuf {
         self.state.join("hosts").join(host).join("store.sqlite")
+    }
+
+    /// The folder in which submitted graphs write their files on `host`.
+    pub fn outputs(&self, host: &str) -> PathBuf {
+        self.state.join("hosts").join(host).join("outputs")
     }
 
     /// The nodes that run on `host`.

@@ -8,6 +8,7 @@
 mod day;
 mod file;
 mod format;
+mod growing;
 mod position;
 mod sensor;
 mod simulator;

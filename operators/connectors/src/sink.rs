@@ -6,10 +6,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use jadeflow_flow::{Batch, Error, OpenSink, Schema, Settings, Sink};
+use jadeflow_flow::{Appender, Batch, Error, OpenSink, Position, Schema, Settings, Sink};
 use tempfile::NamedTempFile;
 
-use crate::{format::Format, writer::RowWriter};
+use crate::{format::Format, growing::Growing, writer::RowWriter};
 
 /// Extensions that promise something else. Graphs and topologies are among them.
 const OTHER_FORMATS: [&str; 7] = ["gz", "json", "parquet", "sqlite", "toml", "xls", "xlsx"];
@@ -58,6 +58,18 @@ impl OpenSink for FileSink {
         let writer =
             writer.map_err(|cause| Error::at(&["path"], cannot_write(&self.name, cause)))?;
         Ok(Box::new(Draft { sink: self.clone(), writer }))
+    }
+
+    fn open_appender(
+        &self,
+        schema: &Schema,
+        resume: Option<&Position>,
+    ) -> Result<Box<dyn Appender>, Error> {
+        let Target::File(path) = &self.target else {
+            return Err(Error::at(&["path"], "a standing graph needs an ordinary file"));
+        };
+        let opened = Growing::open(path, schema, self.format, resume);
+        Ok(Box::new(opened.map_err(|cause| cannot_write(&self.name, cause))?))
     }
 
     fn file(&self) -> Option<&Path> {
@@ -153,6 +165,6 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
 
-fn cannot_write(name: &str, cause: io::Error) -> Error {
+pub fn cannot_write(name: &str, cause: io::Error) -> Error {
     Error::Failed(format!("cannot write {name}: {cause}"))
 }

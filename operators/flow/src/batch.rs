@@ -4,7 +4,7 @@ use std::{fmt, ops::Range, sync::Arc};
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use crate::{Texts, Timestamp, Type};
+use crate::{Schema, Texts, Timestamp, Type};
 
 /// Rows in a full batch: enough to hide a dynamic call, few enough to stay in the CPU's cache.
 pub const BATCH_ROWS: usize = 4096;
@@ -37,6 +37,11 @@ impl Batch {
     /// The columns, in the order of their schema.
     pub fn columns(&self) -> &[Column] {
         &self.columns
+    }
+
+    /// Whether it has the columns of `schema`.
+    pub fn fits(&self, schema: &Schema) -> bool {
+        self.columns.iter().map(Column::value_type).eq(schema.types())
     }
 
     /// The given rows, in the given order.

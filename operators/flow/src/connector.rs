@@ -116,6 +116,16 @@ pub trait OpenSink: Send + Sync {
     /// Opens the sink for rows of `schema`. Mistakes have paths relative to the sink's table.
     fn open(&self, schema: &Schema) -> Result<Box<dyn Sink>, Error>;
 
+    /// Opens the sink for a graph that never ends, and takes back whatever came after `resume`. With
+    /// no such position it begins afresh.
+    fn open_appender(
+        &self,
+        _: &Schema,
+        _resume: Option<&Position>,
+    ) -> Result<Box<dyn Appender>, Error> {
+        Err(Error::at(&["type"], "this sink needs a graph that ends"))
+    }
+
     /// The file that the sink replaces, if it writes one.
     fn file(&self) -> Option<&Path> {
         None
@@ -126,6 +136,12 @@ pub trait OpenSink: Send + Sync {
     fn takes_back(&self) -> bool {
         self.file().is_some()
     }
+}
+
+/// Takes a standing graph's output.
+pub trait Appender: Send {
+    /// Makes some rows visible and durable. Returns the position after them.
+    fn append(&mut self, batches: &[Batch]) -> Result<Position, Error>;
 }
 
 /// Takes a graph's output. Dropped unfinished, it takes back whatever it can.

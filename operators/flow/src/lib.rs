@@ -27,6 +27,7 @@ mod scalar;
 mod schema;
 mod settings;
 mod sorter;
+pub mod standing;
 mod steps;
 mod table;
 mod text;
@@ -35,7 +36,9 @@ mod time;
 pub use aggregate::Aggregate;
 pub use area::Area;
 pub use batch::{BATCH_ROWS, Batch, Column, Value};
-pub use connector::{OpenSink, OpenSource, Polled, Position, Reject, Rejects, Sink, Source};
+pub use connector::{
+    Appender, OpenSink, OpenSource, Polled, Position, Reject, Rejects, Sink, Source,
+};
 pub use dataflow::{Dataflow, Deliver, Output, Snapshot};
 pub use error::{Error, Mistake, Mistakes, unknown};
 pub use expression::{Expression, Shift};

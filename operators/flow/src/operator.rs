@@ -45,6 +45,21 @@ pub trait Operator: Send {
         Ok(())
     }
 
+    /// In a standing graph, has a step placed as [`Placement::Merged`] give up the state that
+    /// `watermark` completes, for [`Self::take_over`] on the next tier. Rows for it are then late.
+    /// With `None` the watermark completes nothing, and the next tier is not told of it.
+    fn hand_over(&mut self, watermark: Timestamp) -> Result<Option<Vec<u8>>, Error> {
+        (watermark == Timestamp::MAX)
+            .then(|| self.end_rows().and_then(|()| self.snapshot()))
+            .transpose()
+    }
+
+    /// Adds what was handed over, but for what the watermark `since` had completed already. Returns
+    /// how many groups of rows that left out.
+    fn take_over(&mut self, state: &[u8], since: Timestamp) -> Result<u64, Error> {
+        if since == Timestamp::MAX { Ok(1) } else { self.restore(state).map(|()| 0) }
+    }
+
     /// The columns of an input that it needs to produce the `wanted` output columns. The time, and
     /// keys that only keep series apart, are always there and need not be listed.
     fn needs(&self, _input: usize, _wanted: &Needs) -> Needs {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::{Mistakes, Settings, Table};
 
@@ -50,6 +50,23 @@ impl Step {
     pub fn after(mut self, input: impl Into<String>) -> Self {
         self.inputs.push(input.into());
         self
+    }
+
+    /// Adds or replaces a setting.
+    pub fn set(&mut self, key: &str, value: Value) {
+        let mut settings: Map<_, _> = serde_json::from_str(&self.parameters).unwrap_or_default();
+        settings.insert(key.to_owned(), value);
+        self.parameters = Value::from(settings).to_string();
+    }
+
+    /// Takes some settings out of it, as a step that has only those.
+    pub fn take(&mut self, keys: &[&str]) -> Self {
+        let mut taken = Map::new();
+        if let Ok(Value::Object(mut settings)) = serde_json::from_str(&self.parameters) {
+            taken.extend(keys.iter().filter_map(|key| settings.shift_remove_entry(*key)));
+            self.parameters = Value::from(settings).to_string();
+        }
+        Self::new(&self.id, &self.operator, &taken.into())
     }
 
     /// The ids of the steps that feed it.

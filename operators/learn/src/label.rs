@@ -97,28 +97,20 @@ impl Prediction {
     #[inline]
     pub(crate) fn from_odds<'a>(
         classes: impl IntoIterator<Item = &'a Label>,
-        mut odds: impl FnMut(usize) -> (f64, f64),
+        odds: impl FnMut(usize) -> (f64, f64),
     ) -> Self {
-        let mut scored = Probabilities::new();
-        for label in classes {
-            scored.push((label.clone(), 0.0));
-        }
-        // All odds are kept relative to the highest exponent so far, so that none overflows.
-        let (classes, mut highest) = (scored.as_mut_slice(), f64::MIN);
-        for at in 0..classes.len() {
-            let (factor, exponent) = odds(at);
-            let lead = exponent.max(f64::MIN) - highest;
-            let ratio = if at == 0 { 1.0 } else { (-lead.abs()).exp() };
-            if lead > 0.0 {
-                classes[..at].iter_mut().for_each(|class| class.1 *= ratio);
-                (classes[at].1, highest) = (factor, exponent);
-            } else {
-                classes[at].1 = factor * ratio;
+        match SmallVec::<_, 2>::from_iter(classes)[..] {
+            [] => Self::Unknown,
+            // The usual case stays in registers.
+            [a, b] => {
+                let [p, q] = normalised([0.0; 2], odds);
+                Self::Classes(SmallVec::inline([(a.clone(), p), (b.clone(), q)]))
+            }
+            ref classes => {
+                let shares = normalised(vec![0.0; classes.len()], odds);
+                Self::Classes(classes.iter().copied().cloned().zip(shares).collect())
             }
         }
-        let total: f64 = classes.iter().map(|class| class.1).sum();
-        classes.iter_mut().for_each(|class| class.1 /= total);
-        if scored.is_empty() { Self::Unknown } else { Self::Classes(scored) }
     }
 
     /// The estimate, or the likeliest class. A tie goes to the lowest.
@@ -159,6 +151,27 @@ impl Prediction {
     fn likeliest(&self) -> Option<&(Label, f64)> {
         self.classes().iter().reduce(|best, next| if next.1 > best.1 { next } else { best })
     }
+}
+
+/// Fills `shares` with each one's part of all the odds.
+#[inline]
+fn normalised<S: AsMut<[f64]>>(mut shares: S, mut odds: impl FnMut(usize) -> (f64, f64)) -> S {
+    // All odds are kept relative to the highest exponent so far, so that none overflows.
+    let (all, mut highest) = (shares.as_mut(), f64::MIN);
+    for at in 0..all.len() {
+        let (factor, exponent) = odds(at);
+        let lead = exponent.max(f64::MIN) - highest;
+        let ratio = if at == 0 { 1.0 } else { (-lead.abs()).exp() };
+        if lead > 0.0 {
+            all[..at].iter_mut().for_each(|share| *share *= ratio);
+            (all[at], highest) = (factor, exponent);
+        } else {
+            all[at] = factor * ratio;
+        }
+    }
+    let total: f64 = all.iter().sum();
+    all.iter_mut().for_each(|share| *share /= total);
+    shares
 }
 
 /// One minus the symmetric absolute error. Zero for zero is no error.

@@ -37,6 +37,8 @@ pub(crate) struct EdgeNode {
     backlog: Arc<Backlog>,
     claims: Claims,
     pods: Box<dyn Pods>,
+    /// Wakes the graphs that read its sensors.
+    pub commits: watch::Sender<()>,
     pod_limit: usize,
     /// What each lane's scaler last asked for.
     wanted: BTreeMap<Lane, usize>,
@@ -95,6 +97,7 @@ impl EdgeNode {
             claims: Claims::new(config.reservable * pod_limit as f64),
             pods: Box::new(Threads::new(pod_limit, backlog.clone(), shelf, starter)),
             backlog,
+            commits: watch::Sender::default(),
             pod_limit,
             wanted: BTreeMap::new(),
         }
@@ -224,6 +227,7 @@ impl Handler<Ingest> for EdgeNode {
             let Some(sensor) = node.sensors.get_mut(&sensor) else { return };
             reply.send(outcome.map_err(|error| error.to_string()).map(|(changes, progress)| {
                 sensor.progress = progress;
+                node.commits.send_replace(());
                 for learner in sensor.learners.iter().filter(|_| changes > 0) {
                     let learner = learner.clone();
                     context.spawn(async move { _ = learner.tell(Committed).await });

@@ -28,7 +28,7 @@ use crate::{
 pub struct Jadelet {
     name: String,
     master_host: String,
-    nodes: Roster,
+    pub(crate) nodes: Roster,
     summary: watch::Sender<Offers>,
     relay: Relay,
     registry: Arc<Registry>,
@@ -52,7 +52,7 @@ impl Jadelet {
         let mut jadelet = Self {
             name: name.to_owned(),
             master_host: topology.master.clone().unwrap_or_default(),
-            nodes: Roster::open(store, &Self::actor_name(name), seeds)?,
+            nodes: Roster::open(store, (&Self::actor_name(name), crate::Seat::Node), seeds)?,
             summary: watch::Sender::default(),
             relay: Relay::new(name, topology),
             registry,

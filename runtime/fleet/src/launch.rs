@@ -3,18 +3,20 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use jadeflow_actors::{ActorRef, System};
-use jadeflow_flow::{Error, Registry};
+use jadeflow_flow::{Error, OpenSource, Plan, Registry};
 use jadeflow_learn::Design;
 use jadeflow_store::{Sensor, Store};
 use jadeflow_topology::{NodeConfig, Topology};
+use tokio::sync::watch;
 
 use crate::{
-    Deploy, Jadelet, Master, Metrics, ParameterServer, Role,
+    Declared, Deploy, Jadelet, Keeper, Master, Metrics, Offer, ParameterServer, Role, Seat,
     edge_node::{EdgeNode, NodeSensor},
     inlet::{Inlet, Input},
     learning::{Companion, LocalLearner, Worker},
     pods::Starter,
     poller::SensorPoller,
+    standing::{Members, Readable, Site},
 };
 
 /// An input, and its name as `NODE/SENSOR`.
@@ -30,6 +32,10 @@ pub struct Launch<'a> {
     pub registry: Arc<Registry>,
     /// The learner of each of the topology's models.
     pub designs: &'a BTreeMap<String, Design>,
+    /// The topology's graphs whose files this host has.
+    pub declared: Arc<[Declared]>,
+    /// Those that this host is to hand down, each with its seat and its name.
+    pub graphs: &'a [(Seat, String, Plan)],
     /// Where the roles report.
     pub metrics: Metrics,
 }
@@ -44,17 +50,19 @@ impl Launch<'_> {
         if topology.master.as_deref() == Some(host) {
             let master =
                 Master::open(topology, services.to_vec(), store, registry.clone(), metrics.clone());
-            self.spawn(Master::NAME, master?)?;
+            let master = master?;
+            self.keeper(self.site(Seat::Master, host, store), None, master.clusters.watch())?;
+            self.spawn(Master::NAME, master)?;
         }
         for (name, model) in topology.models.iter().filter(|(_, model)| model.server == host) {
             let settings = (model, &self.designs[name]);
             self.spawn(name, ParameterServer::open(name, settings, store, metrics.clone())?)?;
         }
         for (name, _) in topology.clusters.iter().filter(|(_, cluster)| cluster.host == host) {
-            self.spawn(
-                name,
-                Jadelet::open(name, topology, store, registry.clone(), metrics.clone())?,
-            )?;
+            let jadelet = Jadelet::open(name, topology, store, registry.clone(), metrics.clone())?;
+            let site = self.site(Seat::Cluster(name.clone()), host, store);
+            self.keeper(site, topology.master.clone(), jadelet.nodes.watch())?;
+            self.spawn(name, jadelet)?;
         }
         let starter = Starter::default();
         let nodes =
@@ -62,7 +70,7 @@ impl Launch<'_> {
         Ok(nodes.collect::<Result<Vec<_>, _>>()?.concat())
     }
 
-    /// Learners come first, so that the log is kept for them from its first entry.
+    /// Learners and graphs come first, so that the log is kept for them from its first entry.
     fn node(
         &self,
         name: &str,
@@ -79,6 +87,7 @@ impl Launch<'_> {
             node.sensors.iter().map(open).collect::<Result<_, Error>>()?;
         for (model, config) in self.topology.models_of(name) {
             let (settings, leader) = ((config, &self.designs[model]), &sensors[&config.sensor]);
+            let actor = LocalLearner::name(name, model);
             let companion = |name: &String| {
                 Companion::new(
                     &sensors[name],
@@ -89,9 +98,10 @@ impl Launch<'_> {
             };
             let companions = config.with.iter().map(companion).collect();
             let published = config.publish.as_ref().map(|sensor| sensors[sensor].readings.clone());
-            let worker = Worker::open(model, settings, &node.zone, leader, companions, published)?;
+            let worker =
+                Worker::open((store, &actor), settings, &node.zone, leader, companions, published)?;
             let learner = LocalLearner::new(name, model, settings, worker, jadelet.clone());
-            let learner = self.spawn(&LocalLearner::name(name, model), learner)?;
+            let learner = self.spawn(&actor, learner)?;
             for (_, sensor) in sensors.iter_mut().filter(|(s, _)| config.sensors().any(|r| r == *s))
             {
                 sensor.learners.push(learner.clone());
@@ -99,8 +109,21 @@ impl Launch<'_> {
         }
         let progress = Vec::from_iter(sensors.values().map(|sensor| sensor.progress.clone()));
         let registry = self.registry.clone();
-        let edge = self
-            .spawn(name, EdgeNode::new(name, node, jadelet, sensors, registry, starter.clone()))?;
+        let readable = |offer: Offer| {
+            let (config, NodeSensor { readings, state, .. }) =
+                (&node.sensors[&offer.sensor], &sensors[&offer.sensor]);
+            let ends = !config.is_published
+                && config.source.as_ref().is_some_and(|source| source.file().is_some());
+            let (readings, state, shares_rows) =
+                (readings.clone(), state.subscribe(), config.share_rows);
+            (offer.sensor.clone(), Readable { offer, readings, state, shares_rows, ends })
+        };
+        let shelf = Arc::new(Offer::all_of(node).into_iter().map(readable).collect());
+        let edge = EdgeNode::new(name, node, jadelet, sensors, registry, starter.clone());
+        let site = self.site(Seat::Node(name.to_owned()), &node.host, store);
+        let site = Site { shelf, commits: edge.commits.subscribe(), ..site };
+        self.keeper(site, Some(cluster_host.clone()), watch::Sender::default().subscribe())?;
+        let edge = self.spawn(name, edge)?;
 
         let mut inputs = Vec::new();
         for ((sensor, config), committed) in node.sensors.iter().zip(progress) {
@@ -121,6 +144,32 @@ impl Launch<'_> {
             }
         }
         Ok(inputs)
+    }
+
+    /// A site with no sensors.
+    fn site(&self, seat: Seat, host: &str, store: &Store) -> Site {
+        Site {
+            seat,
+            host: host.to_owned(),
+            store: store.clone(),
+            registry: self.registry.clone(),
+            declared: self.declared.clone(),
+            outputs: self.topology.outputs(host).into(),
+            shelf: Arc::default(),
+            commits: watch::Sender::default().subscribe(),
+        }
+    }
+
+    fn keeper(
+        &self,
+        site: Site,
+        parent_host: Option<String>,
+        members: watch::Receiver<Members>,
+    ) -> Result<(), Error> {
+        let seat = site.seat.clone();
+        let own = self.graphs.iter().filter(|(theirs, ..)| *theirs == seat);
+        let wanted = own.map(|(_, name, plan)| (name.clone(), plan.clone()));
+        self.spawn(&seat.to_string(), Keeper::open(site, parent_host, members, wanted)?).map(drop)
     }
 
     fn spawn<A: Role>(&self, name: &str, actor: A) -> Result<ActorRef<A>, Error> {

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use crate::{
     Answer, Call, ClusterStatus, Deploy, Jadelet, ListClusters, ListServices, Metrics, Offer,
-    Query, Refusal, Retire, Role, Setback, Undeploy,
+    Query, Refusal, Retire, Role, Seat, Setback, Undeploy,
     backlog::Lane,
     fork::{self, Admission},
     job::Task,
@@ -48,7 +48,7 @@ impl Master {
             let nodes = topology.nodes.values().filter(|node| node.cluster == *name);
             (name.clone(), cluster.host.clone(), nodes.flat_map(Offer::all_of).collect())
         });
-        let clusters = Roster::open(store, &Self::actor_name(Self::NAME), seeds)?;
+        let clusters = Roster::open(store, (&Self::actor_name(Self::NAME), Seat::Cluster), seeds)?;
         let catalogue = Catalogue::open(store, declared)?;
         Ok(Self { clusters, catalogue, registry, metrics, admission: Admission::default() })
     }

@@ -17,6 +17,7 @@ use crate::{
     Refusal, Retire, Role, off_thread,
     offer::Offers,
     registration::{PATIENCE, Register},
+    standing::{self, Members, Seat},
 };
 
 /// After a start, how long jobs wait for members that have not registered yet.
@@ -40,6 +41,9 @@ pub(crate) struct Roster {
     /// Taken in order of arrival, so that the last change is the one on the disk.
     disk_turn: Arc<Mutex<()>>,
     started: Instant,
+    /// The members, for the Keeper beside this tier.
+    published: watch::Sender<Members>,
+    seat: fn(String) -> Seat,
 }
 
 pub(crate) struct Member {
@@ -73,7 +77,7 @@ impl Roster {
     /// The topology says where a member runs. What the member last registered says what it offers.
     pub fn open(
         store: &Store,
-        owner: &str,
+        (owner, seat): (&str, fn(String) -> Seat),
         seeds: impl Iterator<Item = (String, String, Offers)>,
     ) -> Result<Self, Error> {
         let record_prefix = format!("roster/1/{owner}/");
@@ -87,7 +91,22 @@ impl Roster {
             member.record.host = host;
         }
         let (store, disk_turn, started) = (store.clone(), Arc::default(), Instant::now());
-        Ok(Self { members, store, record_prefix, disk_turn, started })
+        let published = watch::Sender::default();
+        let roster = Self { members, store, record_prefix, disk_turn, started, published, seat };
+        roster.publish();
+        Ok(roster)
+    }
+
+    pub fn watch(&self) -> watch::Receiver<Members> {
+        self.published.subscribe()
+    }
+
+    fn publish(&self) {
+        let member = |(name, Member { record, .. }): (&String, &Member)| {
+            let (seat, Record { host, offers, .. }) = ((self.seat)(name.clone()), record.clone());
+            (name.clone(), standing::Member { seat, host, offers })
+        };
+        self.published.send_replace(self.members.iter().map(member).collect());
     }
 
     pub fn members(&self) -> &BTreeMap<String, Member> {
@@ -194,6 +213,7 @@ pub(crate) fn register<T: Tier>(
             let member = entry.or_insert_with(|| Member::new(record.clone(), true));
             (member.record, member.is_saved) = (record, true);
             member.heard.send_replace(Some(Instant::now()));
+            tier.roster().publish();
             tier.roster_changed();
         }
         reply.send(saved.map(|()| true).map_err(Refusal::from));
@@ -230,6 +250,7 @@ pub(crate) fn retire<T: Tier>(
             return context.then(roster.write(&name, None), move |tier, removed, _| {
                 if removed.is_ok() {
                     tier.roster().members.remove(&name);
+                    tier.roster().publish();
                     tier.roster_changed();
                 }
                 reply.send(removed.map_err(Refusal::from));

@@ -119,7 +119,7 @@ impl From<jadeflow_store::Error> for Setback {
     }
 }
 
-fn convert(readings: Batch, conversion: Conversion) -> Batch {
+pub(crate) fn convert(readings: Batch, conversion: Conversion) -> Batch {
     if conversion == Conversion::NONE {
         return readings;
     }

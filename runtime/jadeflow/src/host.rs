@@ -7,7 +7,10 @@ use jadeflow_fleet::{Input, Launch, Metrics};
 use jadeflow_flow::unknown;
 use metrics::Recorder;
 
-use crate::{Error, Registry, Service, Topology, http, identity::OwnedSystem, issue_certificates};
+use crate::{
+    Error, Registry, Service, Topology, http, identity::OwnedSystem, issue_certificates,
+    standing::TopologyGraphs,
+};
 
 /// One running host of a topology, or all of them.
 ///
@@ -139,8 +142,19 @@ impl HostBuilder {
                     Service::load(name, config, registry)?.definition()
                 };
                 let services = declared.map(define).collect::<Result<Vec<_>, _>>()?;
-                let registry = Arc::new(registry.clone());
-                let launch = Launch { topology, system: &system, registry, designs, metrics };
+                let TopologyGraphs { declared, wanted } =
+                    TopologyGraphs::load(topology, &name, registry)?;
+                let (registry, declared, graphs) =
+                    (Arc::new(registry.clone()), declared.into(), &wanted);
+                let launch = Launch {
+                    topology,
+                    system: &system,
+                    registry,
+                    designs,
+                    declared,
+                    graphs,
+                    metrics,
+                };
                 inputs.extend(launch.start(&name, &services)?);
             }
             Ok(inputs)

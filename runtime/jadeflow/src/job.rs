@@ -1,6 +1,9 @@
 //! Running a graph over a fleet.
 
-use std::time::{Duration, Instant};
+use std::{
+    path::PathBuf,
+    time::{Duration, Instant},
+};
 
 use futures_util::{FutureExt, future::BoxFuture};
 use jadeflow_fleet::Refusal;
@@ -120,19 +123,7 @@ pub(crate) fn answer_from(stream: &str) -> Step {
 /// Checks a graph as a job, and gives the plan to send with the sinks open. No path goes along.
 pub(crate) fn prepare(draft: &Draft, scope: &Scope) -> Result<(Plan, Vec<Box<dyn Sink>>), Error> {
     let (registry, folder, mut mistakes) = (draft.registry(), draft.folder(), Mistakes::default());
-    let (mut plan, mut files) = (draft.plan.clone(), Vec::new());
-    scope.apply(&mut plan);
-    for source in plan.sources.iter_mut().filter(|source| source.operator != Selection::OPERATOR) {
-        if let Some((table, file)) = read_table(source, &registry, folder, &mut mistakes) {
-            plan.tables.insert(source.id.clone(), table);
-            files.extend(file);
-            *source = Step::new(&source.id, "table", &json!({}));
-        }
-    }
-    for step in plan.steps.iter().filter(|step| draft.capturing.contains(&step.operator)) {
-        let advice = "its closure captures values, which cannot travel; use SQL or a `Process`";
-        mistakes.add(&["steps", &step.id], advice);
-    }
+    let (mut plan, files) = with_tables(draft, scope, &mut mistakes);
     let files = Vec::from_iter(files.iter().map(AsRef::as_ref));
     let origins = configure_sinks(&plan, &registry, folder, &files, &mut mistakes);
     let origins = draft.judge(mistakes.or_ok(origins))?;
@@ -157,6 +148,29 @@ pub(crate) fn prepare(draft: &Draft, scope: &Scope) -> Result<(Plan, Vec<Box<dyn
     });
     let sinks = draft.explain(sinks.collect())?;
     Ok((plan, sinks))
+}
+
+/// A graph's plan as it can travel, with the rows of its other sources, and the files of those.
+pub(crate) fn with_tables(
+    draft: &Draft,
+    scope: &Scope,
+    mistakes: &mut Mistakes,
+) -> (Plan, Vec<PathBuf>) {
+    let (registry, folder) = (draft.registry(), draft.folder());
+    let (mut plan, mut files) = (draft.plan.clone(), Vec::new());
+    scope.apply(&mut plan);
+    for source in plan.sources.iter_mut().filter(|source| source.operator != Selection::OPERATOR) {
+        if let Some((table, file)) = read_table(source, &registry, folder, mistakes) {
+            plan.tables.insert(source.id.clone(), table);
+            files.extend(file);
+            *source = Step::new(&source.id, "table", &json!({}));
+        }
+    }
+    for step in plan.steps.iter().filter(|step| draft.capturing.contains(&step.operator)) {
+        let advice = "its closure captures values, which cannot travel; use SQL or a `Process`";
+        mistakes.add(&["steps", &step.id], advice);
+    }
+    (plan, files)
 }
 
 fn write(mut sinks: Vec<Box<dyn Sink>>, tables: Vec<Table>) -> Result<(), flow::Error> {

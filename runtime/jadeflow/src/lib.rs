@@ -51,6 +51,7 @@ mod load;
 mod query;
 mod scope;
 mod service;
+mod standing;
 mod status;
 
 use std::time::Duration;
@@ -67,8 +68,8 @@ pub use identity::issue_certificates;
 pub use jadeflow_actors as actors;
 pub use jadeflow_derive::Row;
 pub use jadeflow_fleet::{
-    CounterOffer, FanoutStatus, Input, ModelStatus, NodeStatus, Offer, Reading, SensorState,
-    SensorStatus, ServiceState, ServiceStatus, Setback, ShareStatus,
+    CounterOffer, FanoutStatus, GraphStatus, Input, ModelStatus, NodeStatus, Offer, Reading,
+    SensorState, SensorStatus, ServiceState, ServiceStatus, Setback, ShareStatus,
 };
 pub use jadeflow_flow as flow;
 pub use jadeflow_flow::{

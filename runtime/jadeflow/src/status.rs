@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use futures_util::future::{join, join_all, join3};
+use futures_util::future::{join, join_all, join4};
 use jadeflow_fleet::{
     DescribeModel, ListClusters, ListNodes, ListServices, ListShares, ParameterServer, Role,
 };
 
 use crate::{
-    Client, Error, ModelStatus, NodeStatus, Offer, ServiceStatus, ShareStatus, client::ask,
+    Client, Error, GraphStatus, ModelStatus, NodeStatus, Offer, ServiceStatus, ShareStatus,
+    client::ask,
 };
 
 /// A fleet's state.
@@ -19,6 +20,8 @@ pub struct Status {
     pub clusters: Vec<ClusterStatus>,
     /// The Master's services.
     pub services: Vec<ServiceStatus>,
+    /// The graphs that keep running, from the Master and the clusters that told.
+    pub graphs: BTreeMap<String, GraphStatus>,
     /// The topology's models, each with its state or why its server did not tell.
     pub models: BTreeMap<String, Result<ModelStatus, Error>>,
 }
@@ -55,9 +58,10 @@ impl Status {
             async move { (name, ask(&server, DescribeModel).await) }
         });
         let services = ask(&client.master, ListServices);
-        let (clusters, services, models) =
-            join3(join_all(clusters), services, join_all(models)).await;
-        Ok(Self { clusters, services: services?, models: models.into_iter().collect() })
+        let (clusters, services, graphs, models) =
+            join4(join_all(clusters), services, client.graphs(), join_all(models)).await;
+        let graphs = graphs.into_iter().flat_map(|(_, graphs)| graphs).collect();
+        Ok(Self { clusters, services: services?, graphs, models: models.into_iter().collect() })
     }
 
     /// A service's pods in the clusters whose Jadelets told.

@@ -6,13 +6,14 @@ use jadeflow_flow::{Length, Settings, Timestamp};
 
 /// A source's settings for event time.
 #[derive(Clone, Copy)]
-pub(crate) struct Timing {
+pub struct Timing {
     lateness: Option<Length>,
     ahead: Option<Length>,
     idle: Option<Length>,
 }
 
 impl Timing {
+    /// Reads `lateness`, `ahead` and `idle`.
     pub fn read(settings: &mut Settings<'_>) -> Self {
         let [lateness, ahead, idle] =
             ["lateness", "ahead", "idle"].map(|key| settings.optional(key));
@@ -25,7 +26,8 @@ impl Timing {
     }
 }
 
-pub(crate) struct Clock {
+/// One source's event time.
+pub struct Clock {
     timing: Timing,
     is_live: bool,
     /// The latest stamp, and the latest one that is believed.
@@ -43,6 +45,7 @@ impl Clock {
     const LONGEST_STEP: Duration = Duration::from_hours(24);
     const SHORTEST_IDLE: Duration = Duration::from_mins(15);
 
+    /// A clock that has seen no rows. A source that is not live is taken at its word.
     pub fn new(timing: Timing, is_live: bool, now: Timestamp) -> Self {
         let (latest, believed) = (Timestamp::MIN, Timestamp::MIN);
         Self {
@@ -56,6 +59,7 @@ impl Clock {
         }
     }
 
+    /// Takes the stamps of some rows.
     pub fn observe(&mut self, times: &[Timestamp], now: Timestamp) {
         self.latest = self.latest.max(*Timestamp::bounds(times).end());
         if !self.is_live {

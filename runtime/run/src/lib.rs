@@ -12,6 +12,7 @@ mod run;
 mod sort;
 mod spool;
 
+pub use clock::{Clock, Timing};
 pub use control::Control;
 pub use input::read_table;
 pub use outlet::{configure_sinks, finish_sinks};

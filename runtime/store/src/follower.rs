@@ -1,176 +1,139 @@
-//! Reads a sensor's log with a durable cursor.
+//! Reads each of a sensor's readings once, however often it is stopped and resumed.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{
+    ops::Range,
+    sync::atomic::{AtomicU64, Ordering},
+};
 
-use jadeflow_flow::{Batch, Length, Timestamp, reading};
-use rusqlite::OptionalExtension;
+use jadeflow_flow::{Batch, Timestamp, reading};
+use serde::{Deserialize, Serialize};
 
 use crate::{
     Error, Sensor,
-    chunk::first_sealed,
     database::lock,
     sensor::{BatchBuilder, log_entry},
 };
 
-/// Yields a sensor's new and corrected readings in their order of arrival.
-///
-/// The log is kept for a follower only once it has been opened. If the log no longer reaches back to
-/// its cursor, it first gets the sealed history in order of time, and may see a reading twice.
+/// Yields what it has not seen of a sensor: first in order of time, and once it has caught up, in
+/// order of arrival. The log is kept for it while it is open.
 pub struct Follower {
     sensor: Sensor,
-    name: String,
+    id: u64,
+    place: Place,
+    /// While it catches up, readings from this time on come by scans, and not from the log.
+    frontier: Option<Timestamp>,
+    /// The nanoseconds that the next scan spans.
+    page: i64,
+}
+
+/// How far a follower has come. Save it together with whatever was made of the readings.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Place {
     cursor: i64,
-    /// The event time that one batch of history spans.
-    page: Length,
-    replay: Option<Replay>,
-    backlog: Option<Backlog>,
+    /// No reading after this has been yielded.
+    latest: Timestamp,
 }
 
-/// Log entries that are served in order of time.
-struct Backlog {
-    /// The first and last time in each page that has readings.
-    pages: BTreeMap<i64, (Timestamp, Timestamp)>,
-    /// The cursor after them.
-    end: i64,
-}
-
-struct Replay {
-    from: Timestamp,
-    /// The newest sealed reading when the replay began.
-    last: Timestamp,
-    /// Whether to look for the next reading first. Paging through a gap of years would take too long.
-    is_in_gap: bool,
+/// Readings that a follower has not seen.
+#[derive(Debug)]
+pub struct News {
+    /// Those that are new.
+    pub readings: Batch,
+    /// How many others have corrected readings that it may have seen.
+    pub corrections: u64,
 }
 
 impl Follower {
-    /// Resumes the follower called `name`, if `restore` takes on its saved state, and otherwise starts
-    /// it at the beginning. History is replayed `page` of event time at once.
-    pub fn open<E: From<Error>>(
-        sensor: &Sensor,
-        name: &str,
-        page: Length,
-        restore: impl FnOnce(&[u8]) -> Result<bool, E>,
-    ) -> Result<Self, E> {
-        let (store, id) = (&sensor.0.store, sensor.0.id);
-        let mut cursors = lock(&sensor.0.cursors);
-        let (saved, (sealed, trimmed, last)) = store.read(|db| {
-            let select = "SELECT cursor, state FROM followers WHERE sensor = ? AND name = ?";
-            let saved = db.query_row(select, (id, name), |row| <(i64, Vec<u8>)>::try_from(row));
-            let select = "SELECT sealed, trimmed, (SELECT max(last) FROM chunks WHERE sensor = id) \
-                          FROM sensors WHERE id = ?";
-            let log = db.query_row(select, [id], |row| <(i64, i64, Option<i64>)>::try_from(row))?;
-            Ok::<_, Error>((saved.optional()?, log))
-        })?;
-        let cursor = match saved {
-            Some((cursor, state)) if restore(&state)? => cursor,
-            _ => 0,
-        };
-        let replay = last.filter(|_| cursor < trimmed);
-        let replay = replay.map(|last| Replay {
-            from: Timestamp::MIN,
-            last: Timestamp(last),
-            is_in_gap: true,
-        });
-        let cursor = if replay.is_some() { sealed } else { cursor };
-        cursors.insert(name.to_owned(), cursor);
-        Ok(Self {
-            sensor: sensor.clone(),
-            name: name.to_owned(),
-            cursor,
-            page,
-            replay,
-            backlog: None,
-        })
-    }
+    const FIRST_PAGE: i64 = 60_000_000_000;
+    /// Each scan decodes a chunk of every series, so pages grow until they hold about one.
+    const PAGE_ROWS: Range<usize> = 1 << 18..1 << 21;
 
-    /// Has the readings that wait in the log now come in order of time, as if they had arrived so.
-    /// Others from the same times come with them.
-    pub fn sort_backlog(&mut self) -> Result<(), Error> {
-        let mut backlog = Backlog { pages: BTreeMap::new(), end: self.cursor };
-        // A replay will yield all that is no later than its last.
-        let replayed = self.replay.as_ref().map(|replay| replay.last);
-        while let Some((sequence, readings)) = self.entry_after(backlog.end)? {
-            for time in reading::columns(&readings).1.iter().filter(|time| Some(**time) > replayed)
-            {
-                let page = backlog.pages.entry(time.0.div_euclid(self.page.nanos().max(1)));
-                let (first, last) = page.or_insert((*time, *time));
-                (*first, *last) = (*time.min(first), *time.max(last));
-            }
-            backlog.end = sequence;
-        }
-        self.backlog = Some(backlog);
-        Ok(())
+    /// Resumes from `place`, or else starts before the first reading.
+    pub fn open(sensor: &Sensor, place: Option<Place>) -> Self {
+        static IDS: AtomicU64 = AtomicU64::new(0);
+        let (id, mut cursors) = (IDS.fetch_add(1, Ordering::Relaxed), lock(&sensor.0.cursors));
+        let place = place.unwrap_or(Place { cursor: sensor.sequence(), latest: Timestamp::NULL });
+        cursors.insert(id, place.cursor);
+        let frontier = Some(Timestamp(place.latest.0.saturating_add(1)));
+        Self { sensor: sensor.clone(), id, place, frontier, page: Self::FIRST_PAGE }
     }
 
     /// The next readings, or `None` if it has seen all that are committed.
-    pub fn poll(&mut self) -> Result<Option<Batch>, Error> {
-        if let Some(page) = self.replay_page()? {
-            return Ok(Some(page));
-        }
-        self.replay = None;
-        if let Some(Backlog { pages, end }) = &mut self.backlog {
-            if let Some(page) = pages.first_entry() {
-                let (first, last) = *page.get();
-                let readings = in_order(&self.sensor, first..last.shifted(1))?;
-                page.remove();
-                return Ok(Some(readings));
+    pub fn poll(&mut self) -> Result<Option<News>, Error> {
+        let sensor = self.sensor.clone();
+        // No commit may fall between the end of the log and a scan, or it would be seen twice.
+        let _commits_wait = self.frontier.map(|_| lock(&sensor.0.cursors));
+        let frontier = self.frontier.unwrap_or(Timestamp::MAX);
+        while let Some(entry) =
+            sensor.0.store.read(|db| log_entry(db, sensor.0.id, self.place.cursor))?
+        {
+            self.place.cursor = entry.sequence;
+            let (times, is_correction) =
+                (reading::columns(&entry.readings).1, &entry.are_corrections);
+            let are_due = || times.iter().map(|time| *time < frontier).zip(is_correction);
+            let corrections = are_due().filter(|(due, corrects)| *due && **corrects).count() as u64;
+            let readings =
+                entry.readings.clone().filter(are_due().map(|(due, corrects)| due && !corrects));
+            if corrections > 0 || !readings.is_empty() {
+                return Ok(Some(self.yielding(readings, corrections)));
             }
-            (self.cursor, self.backlog) = (*end, None);
         }
-        Ok(self.entry_after(self.cursor)?.map(|(sequence, readings)| {
-            self.cursor = sequence;
-            readings
-        }))
-    }
-
-    /// Commits `state`, which reflects every reading polled so far, together with the cursor.
-    pub fn checkpoint(&self, state: &[u8]) -> Result<(), Error> {
-        let cursor = if self.replay.is_some() { 0 } else { self.cursor };
-        let row = (self.sensor.0.id, &self.name, cursor, state);
-        self.sensor
-            .0
-            .store
-            .write(|db| Ok(db.execute("REPLACE INTO followers VALUES (?, ?, ?, ?)", row)?))?;
-        lock(&self.sensor.0.cursors).insert(self.name.clone(), self.cursor);
-        Ok(())
-    }
-
-    fn entry_after(&self, cursor: i64) -> Result<Option<(i64, Batch)>, Error> {
-        self.sensor.0.store.read(|db| log_entry(db, self.sensor.0.id, cursor))
-    }
-
-    fn replay_page(&mut self) -> Result<Option<Batch>, Error> {
-        let Some(replay) = &mut self.replay else { return Ok(None) };
-        if replay.is_in_gap {
-            let shared = &self.sensor.0;
-            let next = shared.store.read(|db| first_sealed(db, shared.id, replay.from))?;
-            replay.from = next.unwrap_or(Timestamp::MAX);
-        }
-        let start = replay.from;
-        if start > replay.last {
+        let Some(frontier) = self.frontier else { return Ok(None) };
+        let Some(start) = sensor.first_from(frontier)? else {
+            self.frontier = None;
             return Ok(None);
+        };
+        let page = self.scan_page(start)?;
+        let news = self.yielding(page, 0);
+        self.frontier = Some(self.place.latest.shifted(1));
+        Ok(Some(news))
+    }
+
+    /// Its place after the readings polled so far.
+    pub fn place(&self) -> Place {
+        self.place
+    }
+
+    /// Says that its place has been saved, so that the log before it may go.
+    pub fn release(&self) {
+        lock(&self.sensor.0.cursors).insert(self.id, self.place.cursor);
+    }
+
+    fn yielding(&mut self, readings: Batch, corrections: u64) -> News {
+        let newest = reading::columns(&readings).1.iter().max();
+        self.place.latest = self.place.latest.max(newest.copied().unwrap_or(Timestamp::NULL));
+        News { readings, corrections }
+    }
+
+    /// Some readings from `start` on, in order of time.
+    fn scan_page(&mut self, start: Timestamp) -> Result<Batch, Error> {
+        loop {
+            let (mut page, mut rows) = (BatchBuilder::default(), 0);
+            self.sensor.scan::<Error>(&(start..start.shifted(self.page)), |batch| {
+                rows += batch.len();
+                if rows <= Self::PAGE_ROWS.end || self.page == 1 {
+                    page.append(&batch);
+                }
+                Ok(())
+            })?;
+            if rows > Self::PAGE_ROWS.end && self.page > 1 {
+                self.page = (self.page / 8).max(1);
+                continue;
+            }
+            if rows < Self::PAGE_ROWS.start {
+                self.page = self.page.saturating_mul(4);
+            }
+            let page = page.take();
+            let (mut order, times) =
+                (Vec::from_iter(0..page.len() as u32), reading::columns(&page).1);
+            order.sort_by_key(|row| times[*row as usize]);
+            return Ok(page.take(&order));
         }
-        let end = start.shifted(self.page.nanos().max(1)).min(replay.last.shifted(1));
-        let page = in_order(&self.sensor, start..end)?;
-        (replay.from, replay.is_in_gap) = (end, page.is_empty());
-        Ok(Some(page))
     }
 }
 
-/// A sensor's readings in `times`, in order of time.
-fn in_order(sensor: &Sensor, times: Range<Timestamp>) -> Result<Batch, Error> {
-    let mut page = BatchBuilder::default();
-    sensor.scan::<Error>(&times, |batch| {
-        let (keys, times, values) = reading::columns(&batch);
-        for (key, (time, value)) in keys.iter().zip(times.iter().zip(values)) {
-            let key_id = page.keys.intern(key);
-            page.extend(key_id, &[(*time, *value)]);
-        }
-        Ok(())
-    })?;
-    let page = page.take();
-    let mut rows: Vec<u32> = (0..page.len() as u32).collect();
-    let times = reading::columns(&page).1;
-    rows.sort_by_key(|row| times[*row as usize]);
-    Ok(page.take(&rows))
+impl Drop for Follower {
+    fn drop(&mut self) {
+        lock(&self.sensor.0.cursors).remove(&self.id);
+    }
 }

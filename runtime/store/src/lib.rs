@@ -15,7 +15,7 @@ mod sensor;
 use std::path::PathBuf;
 
 pub use database::Store;
-pub use follower::Follower;
+pub use follower::{Follower, News, Place};
 pub use sensor::Sensor;
 
 /// Why the store could not do as asked. Nothing was changed.

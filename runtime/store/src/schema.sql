@@ -30,14 +30,6 @@ CREATE TABLE chunks (
     UNIQUE (sensor, key, last)
 ) STRICT;
 
-CREATE TABLE followers (
-    sensor INTEGER NOT NULL,
-    name   TEXT NOT NULL,
-    cursor INTEGER NOT NULL,  -- `state` reflects the log up to here
-    state  BLOB NOT NULL,
-    PRIMARY KEY (sensor, name)
-) STRICT;
-
 -- Small things that roles remember. A name ends in the version of its value's format.
 CREATE TABLE records (
     name  TEXT PRIMARY KEY,

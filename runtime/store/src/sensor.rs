@@ -11,7 +11,7 @@ use rusqlite::{Connection, OptionalExtension};
 
 use crate::{
     Error, Store,
-    chunk::{Chunks, Point},
+    chunk::{Chunks, Point, first_sealed},
     database::lock,
     head::{Head, Series, rows_by_series, same_series},
 };
@@ -29,7 +29,7 @@ pub(crate) struct Shared {
     head: Mutex<Head>,
     /// Held while changing the log, which keeps it and the head in step. It guards each follower's
     /// cursor, behind which the log may be trimmed.
-    pub cursors: Mutex<BTreeMap<String, i64>>,
+    pub cursors: Mutex<BTreeMap<u64, i64>>,
 }
 
 impl Sensor {
@@ -60,14 +60,15 @@ impl Sensor {
         if lock(head).is_ripe() {
             self.seal(cursors.values().copied().min())?;
         }
-        let changes = self.changes(readings)?;
+        let (changes, are_corrections) = self.changes(readings)?;
         let sequence = store.write(|db| {
             db.prepare_cached("UPDATE sensors SET position = ? WHERE id = ?")?
                 .execute((&position.0, id))?;
             if changes.is_empty() {
                 return Ok(None);
             }
-            let entry = codec::encode(&reading::columns(&changes)).map_err(Error::damaged)?;
+            let entry = codec::encode(&(reading::columns(&changes), &are_corrections))
+                .map_err(Error::damaged)?;
             let append = "INSERT INTO log (sensor, readings) VALUES (?, ?)";
             Ok(Some(db.prepare_cached(append)?.insert((id, entry))?))
         })?;
@@ -119,6 +120,19 @@ impl Sensor {
         lock(&self.0.head).series.values().map(|series| series.latest).max()
     }
 
+    /// The number of the log's last entry.
+    pub(crate) fn sequence(&self) -> i64 {
+        lock(&self.0.head).sequence
+    }
+
+    /// The time of the first reading at or after `from`, in any series.
+    pub(crate) fn first_from(&self, from: Timestamp) -> Result<Option<Timestamp>, Error> {
+        let recent = self.series().into_iter().filter_map(|(_, Series { recent, .. })| {
+            Some(recent.get(recent.partition_point(|point| point.0 < from))?.0)
+        });
+        Ok(recent.chain(self.0.store.read(|db| first_sealed(db, self.0.id, from))?).min())
+    }
+
     fn series(&self) -> Vec<(Arc<str>, Series)> {
         let head = lock(&self.0.head);
         head.series.iter().map(|(key, series)| (key.clone(), series.clone())).collect()
@@ -128,10 +142,10 @@ impl Sensor {
         Chunks { db, sensor: self.0.id, key }
     }
 
-    /// The readings that are new or corrected, in their order of arrival.
-    fn changes(&self, readings: &Batch) -> Result<Batch, Error> {
+    /// The readings that are new or corrected, in their order of arrival, and which are corrected.
+    fn changes(&self, readings: &Batch) -> Result<(Batch, Vec<bool>), Error> {
         let (keys, times, values) = reading::columns(readings);
-        let mut changed = vec![false; readings.len()];
+        let mut corrects = vec![None; readings.len()];
         for rows in rows_by_series(readings).chunk_by(same_series(readings)) {
             let key = keys.get(rows[0] as usize);
             let span = times[rows[0] as usize]..=times[rows[rows.len() - 1] as usize];
@@ -149,10 +163,12 @@ impl Sensor {
             for row in rows.iter().map(|row| *row as usize) {
                 let found = stored.binary_search_by_key(&times[row], |point| point.0);
                 let is_same = |old: f64| old == values[row] || old.is_nan() && values[row].is_nan();
-                changed[row] = !found.is_ok_and(|index| is_same(stored[index].1));
+                let is_repeat = found.is_ok_and(|index| is_same(stored[index].1));
+                corrects[row] = (!is_repeat).then_some(found.is_ok());
             }
         }
-        Ok(readings.clone().filter(changed))
+        let changes = readings.clone().filter(corrects.iter().map(Option::is_some));
+        Ok((changes, corrects.into_iter().flatten().collect()))
     }
 
     /// Moves the head into chunks, and trims the log as far as the slowest follower allows.
@@ -172,23 +188,26 @@ impl Sensor {
     }
 }
 
-/// The sensor's first log entry after `cursor`, with its sequence number.
-pub(crate) fn log_entry(
-    db: &Connection,
-    sensor: i64,
-    cursor: i64,
-) -> Result<Option<(i64, Batch)>, Error> {
+/// What one commit changed.
+pub(crate) struct Entry {
+    pub sequence: i64,
+    pub readings: Batch,
+    pub are_corrections: Vec<bool>,
+}
+
+/// The sensor's first log entry after `cursor`.
+pub(crate) fn log_entry(db: &Connection, sensor: i64, cursor: i64) -> Result<Option<Entry>, Error> {
     let select = "SELECT sequence, readings FROM log WHERE sensor = ? AND sequence > ? \
                   ORDER BY sequence LIMIT 1";
     let found =
         db.prepare_cached(select)?.query_row((sensor, cursor), |row| row.try_into()).optional()?;
     let Some((sequence, entry)): Option<(i64, Vec<u8>)> = found else { return Ok(None) };
-    let (keys, times, values): (Texts, Vec<_>, Vec<_>) =
+    let ((keys, times, values), are_corrections): ((Texts, Vec<_>, Vec<_>), Vec<_>) =
         codec::decode(&entry).map_err(Error::damaged)?;
-    if keys.ids().len() != times.len() || times.len() != values.len() {
+    if [keys.ids().len(), values.len(), are_corrections.len()] != [times.len(); 3] {
         return Err(Error::damaged("a log entry's columns differ in length"));
     }
-    Ok(Some((sequence, reading::batch(keys, times, values))))
+    Ok(Some(Entry { sequence, readings: reading::batch(keys, times, values), are_corrections }))
 }
 
 fn recover_head(db: &Connection, sensor: i64, sealed: i64) -> Result<Head, Error> {
@@ -200,7 +219,7 @@ fn recover_head(db: &Connection, sensor: i64, sealed: i64) -> Result<Head, Error
         let (key, latest) = row?;
         head.series.insert(key.into(), Series::sealed_until(Timestamp(latest)));
     }
-    while let Some((sequence, readings)) = log_entry(db, sensor, head.sequence)? {
+    while let Some(Entry { sequence, readings, .. }) = log_entry(db, sensor, head.sequence)? {
         head.apply(sequence, &readings);
     }
     Ok(head)
@@ -220,6 +239,16 @@ impl BatchBuilder {
         self.ids.resize(self.ids.len() + points.len(), key_id);
         self.times.extend(points.iter().map(|point| point.0));
         self.values.extend(points.iter().map(|point| point.1));
+    }
+
+    pub fn append(&mut self, readings: &Batch) {
+        let (keys, times, values) = reading::columns(readings);
+        for run in keys.ids().chunk_by(u32::eq) {
+            let key_id = self.keys.intern(keys.dictionary().get(run[0]));
+            self.ids.resize(self.ids.len() + run.len(), key_id);
+        }
+        self.times.extend(times);
+        self.values.extend(values);
     }
 
     pub fn take(&mut self) -> Batch {

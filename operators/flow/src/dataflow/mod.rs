@@ -1,13 +1,14 @@
 //! A plan's operators, built and wired together.
 
+mod confine;
 mod stage;
 mod wiring;
 
 use serde::{Deserialize, Serialize};
 
 pub use stage::Output;
-pub(crate) use stage::Stage;
 use stage::{Downstream, SavedStage};
+pub(crate) use stage::{Duty, Stage};
 
 use crate::{
     Batch, Error, Mistakes, Needs, Operator, Placement, Plan, Registry, Reject, Schema, StateLimit,
@@ -26,7 +27,7 @@ pub struct Dataflow {
     pub(crate) sources: Vec<usize>,
     pub(crate) sinks: Vec<usize>,
     /// By stream.
-    watermarks: Vec<Timestamp>,
+    pub(crate) watermarks: Vec<Timestamp>,
 }
 
 pub(crate) struct Stream {
@@ -56,8 +57,7 @@ impl Dataflow {
 
     /// Feeds rows to the source with that number.
     pub fn push(&mut self, source: usize, batch: Batch, sinks: &mut Deliver) -> Result<(), Error> {
-        let stream = self.sources[source];
-        self.downstream(sinks).pass(stream, batch)
+        self.push_stream(self.sources[source], batch, sinks)
     }
 
     /// Feeds rows to a source's side stream `rejected`.
@@ -83,10 +83,18 @@ impl Dataflow {
         let stream = self.sources[source];
         self.watermarks[stream] = self.watermarks[stream].max(watermark);
         self.watermarks[stream + 1] = untimed(self.watermarks[stream]);
+        self.propagate(sinks)
+    }
+
+    fn propagate(&mut self, sinks: &mut Deliver) -> Result<(), Error> {
         for index in 0..self.stages.len() {
             let (done, stages) = self.stages.split_at_mut(index + 1);
             let stage = &mut done[index];
-            let lowest = stage.inputs.iter().map(|input| self.watermarks[*input]).min();
+            let lowest = match stage.duty {
+                Duty::Here => stage.inputs.iter().map(|input| self.watermarks[*input]).min(),
+                Duty::Merging(watermark) => Some(watermark),
+                Duty::Elsewhere => None,
+            };
             let Some(watermark) = lowest.filter(|lowest| *lowest > stage.watermark) else {
                 continue;
             };
@@ -127,15 +135,10 @@ impl Dataflow {
 
     /// The columns of each source on which the sinks' rows depend.
     pub fn needs(&self) -> Vec<Needs> {
-        let mut needs = vec![Needs::NONE; self.streams.len()];
-        self.sinks.iter().for_each(|stream| needs[*stream] = Needs::All);
-        for stage in self.stages.iter().rev() {
-            for (index, (input, late)) in stage.inputs.iter().zip(&stage.late_streams).enumerate() {
-                let needed = stage.operator.needs(index, &needs[stage.output]);
-                needs[*input] = needed.union(needs[*late].clone()).union(needs[*input].clone());
-            }
-        }
-        self.sources.iter().map(|stream| needs[*stream].clone()).collect()
+        // A step whose rows go nowhere still runs.
+        let running = self.stages.iter().map(|stage| (stage.output, Needs::NONE));
+        let mut needs = self.needs_of(running.chain(self.sinks.iter().map(|at| (*at, Needs::All))));
+        self.sources.iter().map(|stream| needs[*stream].take().unwrap_or(Needs::NONE)).collect()
     }
 
     /// Saves every operator's state.

@@ -23,6 +23,16 @@ pub(crate) struct Stage {
     pub late: u64,
     /// Set where a job is cut: the operator gathers rows, and is told of no watermark.
     pub is_gathering: bool,
+    pub duty: Duty,
+}
+
+/// What one part of a standing graph does of a stage.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Duty {
+    Here,
+    Elsewhere,
+    /// It takes no rows, but state from the tier below, which has reached this watermark.
+    Merging(Timestamp),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Dataflow, Reader, Stage, Stream};
+use super::{Dataflow, Duty, Reader, Stage, Stream};
 use crate::{
     Build, Field, Mistakes, Plan, Registry, Schema, Sorter, StateLimit, Step, Timestamp, Type,
     plan::{LATE, REJECTED},
@@ -115,6 +115,7 @@ impl Dataflow {
             promised: Timestamp::MIN,
             late: 0,
             is_gathering: false,
+            duty: Duty::Here,
         });
         Some(())
     }

@@ -4,7 +4,9 @@ use crate::{Dataflow, Error, Placement, Plan, Schema};
 
 /// Where a job's rows stop, and what its nodes do with their keys before that.
 #[derive(Default)]
-pub(super) struct Cut {
+pub(crate) struct Cut {
+    /// By stream.
+    pub sides: Vec<Side>,
     /// The stages whose snapshots travel up: the first aggregate on each way from a sensor.
     pub stages: Vec<usize>,
     /// Whether a join matches series keys with those of a sensor.
@@ -15,7 +17,7 @@ pub(super) struct Cut {
 
 /// Where a stream's rows are.
 #[derive(Clone, Copy, PartialEq)]
-enum Side {
+pub(crate) enum Side {
     /// On the nodes, with all rows of a key on one.
     Series,
     /// On the nodes, with keys that may span them.
@@ -69,9 +71,16 @@ impl Cut {
             };
             stage.late_streams.iter().zip(inputs).for_each(|(late, side)| sides[*late] = side);
         }
-        match dataflow.sinks.iter().find(|stream| matches!(sides[**stream], Series | Mixed)) {
+        Ok(Self { sides, ..cut })
+    }
+
+    /// Refuses an answer that would hold the nodes' rows.
+    pub fn check_sinks(&self, plan: &Plan, dataflow: &Dataflow) -> Result<(), Error> {
+        let is_on_nodes =
+            |stream: &&usize| matches!(self.sides[**stream], Side::Series | Side::Mixed);
+        match dataflow.sinks.iter().find(is_on_nodes) {
             Some(stream) => Err(stays_on_nodes(plan, &dataflow.streams[*stream].name)),
-            None => Ok(cut),
+            None => Ok(()),
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::{
     Area, Field, Length, Plan, Schema, Settings, Timestamp, Type, Zone,
@@ -50,12 +50,9 @@ impl Scope {
             ("min_fidelity", self.min_fidelity.map(Value::from)),
             ("max_interval", self.max_interval.map(|length| length.to_string().into())),
         ];
-        let changes = changes.into_iter().filter_map(|(key, value)| Some((key.into(), value?)));
+        let changes = changes.into_iter().filter_map(|(key, value)| Some((key, value?)));
         for source in plan.sources.iter_mut().filter(|s| s.operator == Selection::OPERATOR) {
-            let mut settings: Map<_, _> =
-                serde_json::from_str(&source.parameters).unwrap_or_default();
-            settings.extend(changes.clone());
-            source.parameters = Value::from(settings).to_string();
+            changes.clone().for_each(|(key, value)| source.set(key, value));
         }
     }
 }

@@ -4,8 +4,9 @@ use std::{collections::VecDeque, time::Duration};
 
 use jadeflow_flow::{Batch, Error, Length, Timestamp, Zone, reading};
 use jadeflow_learn::{Design, Prediction, Trainer};
-use jadeflow_store::{Follower, Sensor};
+use jadeflow_store::{Follower, News, Place, Sensor, Store};
 use jadeflow_topology::ModelConfig;
+use serde_bytes::ByteBuf;
 use tokio::{sync::watch, time::Instant};
 
 use super::Companion;
@@ -13,7 +14,6 @@ use crate::{SensorState, edge_node::NodeSensor, poller::Progress};
 
 /// Rows learned between two chances to sync.
 const SLICE_ROWS: usize = 256;
-const REPLAY_PAGE_TICKS: u32 = 1024;
 /// The log is durable, so a crash costs only relearning what came since the last checkpoint.
 pub(super) const CHECKPOINT_GAP: Duration = Duration::from_secs(10);
 /// How far ahead of this machine's clock a meter's may be. A reading from further ahead has a wrong
@@ -23,8 +23,9 @@ const CLOCK_SKEW: Duration = Duration::from_mins(5);
 pub(crate) struct Worker {
     pub(super) trainer: Trainer,
     follower: Follower,
-    /// Its sensor's state, until that has loaded. A file may hold one series after another.
-    loading: Option<watch::Receiver<SensorState>>,
+    store: Store,
+    record: String,
+    state: watch::Receiver<SensorState>,
     tick: Length,
     companions: Vec<Companion>,
     /// The sensor that takes its predictions.
@@ -38,7 +39,7 @@ pub(crate) struct Worker {
 
 impl Worker {
     pub fn open(
-        name: &str,
+        (store, name): (&Store, &str),
         (config, design): (&ModelConfig, &Design),
         zone: &Zone,
         sensor: &NodeSensor,
@@ -46,16 +47,19 @@ impl Worker {
         published: Option<Sensor>,
     ) -> Result<Self, Error> {
         let mut trainer = Trainer::new(&config.recipe, design, config.sync, config.schema(zone))?;
-        let page = Length::from(Duration::from(config.tick).saturating_mul(REPLAY_PAGE_TICKS));
-        let follower = Follower::open(&sensor.readings, &format!("model/{name}"), page, |s| {
-            trainer.restore(s)
-        })?;
+        let (record, mut place) = (format!("learner/1/{name}"), None);
+        if let Some((saved_place, snapshot)) = store.load::<(Place, ByteBuf)>(&record)? {
+            place = trainer.restore(&snapshot)?.then_some(saved_place);
+        }
+        let follower = Follower::open(&sensor.readings, place);
         trainer.learner().reincarnate(rand::random());
         let (polled, slices, unpublished, unsaved_since) = Default::default();
         Ok(Self {
             trainer,
             follower,
-            loading: Some(sensor.state.subscribe()),
+            store: store.clone(),
+            record,
+            state: sensor.state.subscribe(),
             tick: config.tick,
             companions,
             published,
@@ -81,7 +85,9 @@ impl Worker {
 
     /// Whether it has work that no commit will announce.
     pub(super) fn has_chores(&self) -> bool {
-        self.loading.is_some() || self.polled.is_some() || self.is_checkpoint_due()
+        self.state.has_changed().unwrap_or_default()
+            || self.polled.is_some()
+            || self.is_checkpoint_due()
     }
 
     fn is_checkpoint_due(&self) -> bool {
@@ -90,20 +96,19 @@ impl Worker {
 
     /// Slices the next readings, unless there are none or they must wait.
     fn fetch(&mut self) -> Result<bool, Error> {
-        if let Some(state) = &self.loading {
-            if *state.borrow() == SensorState::Loading {
-                return Ok(false);
-            }
-            self.follower.sort_backlog()?;
-            self.loading = None;
+        // A file may hold one series after another, so its history is in order only once it is whole.
+        if *self.state.borrow_and_update() == SensorState::Loading {
+            return Ok(false);
         }
         if self.polled.is_none() {
             // The cursor stands between batches, so only here does it match the model.
             if self.is_checkpoint_due() {
-                self.follower.checkpoint(&self.trainer.snapshot()?)?;
+                let saved = (self.follower.place(), ByteBuf::from(self.trainer.snapshot()?));
+                self.store.save(&self.record, &saved)?;
+                self.follower.release();
                 self.unsaved_since = None;
             }
-            self.polled = self.follower.poll()?.map(|readings| self.plausible(readings));
+            self.polled = self.follower.poll()?.map(|news| self.plausible(news));
         }
         let Some(readings) = &self.polled else { return Ok(false) };
         if let Some(last) = reading::columns(readings).1.iter().max() {
@@ -122,11 +127,11 @@ impl Worker {
         Ok(true)
     }
 
-    fn plausible(&mut self, readings: Batch) -> Batch {
+    fn plausible(&mut self, News { readings, corrections }: News) -> Batch {
         let horizon = Timestamp::now().shifted(self.tick.nanos()) + CLOCK_SKEW;
         let times = readings.columns()[reading::TIME].clone();
         let kept = readings.filter(times.times().iter().map(|time| *time < horizon));
-        self.trainer.count_skipped(times.len() - kept.len());
+        self.trainer.count_skipped(times.len() - kept.len() + corrections as usize);
         kept
     }
 

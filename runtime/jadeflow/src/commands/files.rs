@@ -6,7 +6,7 @@ use jadeflow_flow::Selection;
 use jadeflow_topology::{GraphFile, STARTER, mermaid};
 
 use super::output::{self, plural};
-use crate::{Error, Graph, Registry, Service, Topology, issue_certificates, job};
+use crate::{Error, Graph, Registry, Service, Topology, issue_certificates, job, standing};
 
 pub(super) fn init(folder: &Path) -> Result<(), Error> {
     let file = folder.join("topology.toml");
@@ -29,16 +29,26 @@ pub(super) fn check(file: &Path, draws: bool, registry: Registry) -> Result<(), 
         let is_job =
             graph.plan().sources.iter().any(|source| source.operator == Selection::OPERATOR);
         let graph = Graph::from(graph).with(registry);
+        let mut kind = if is_job { "a job" } else { "a graph" };
         if is_job {
-            job::prepare(&graph.draft(), &Default::default())?;
+            // It may be meant to run once or to keep running, and each allows what the other does not.
+            let draft = graph.draft();
+            if let Err(as_job) = job::prepare(&draft, &Default::default()) {
+                standing::prepare(&draft).map_err(|_| as_job)?;
+                kind = "a standing graph";
+            }
         } else {
             drop(graph.prepare()?);
         }
-        ((if is_job { "a job" } else { "a graph" }).to_owned(), graph.mermaid())
+        (kind.to_owned(), graph.mermaid())
     } else {
         let (topology, warnings) = Topology::check(file)?;
         warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
         topology.designs(&registry)?;
+        for file in topology.graphs.values() {
+            let draft = Graph::load(file)?.with(registry.clone()).draft();
+            standing::prepare(&draft).and(standing::seat_of(&draft, &topology))?;
+        }
         for (name, config) in &topology.services {
             Service::load(name, config, &registry)?.definition()?;
         }

@@ -17,6 +17,7 @@ mod run;
 mod services;
 mod sim;
 mod status;
+mod submit;
 mod svg;
 mod up;
 
@@ -74,7 +75,7 @@ enum Command {
         #[command(flatten)]
         fleet: Fleet,
     },
-    /// Show the fleet's clusters, nodes, sensors, services and models
+    /// Show the fleet's clusters, nodes, sensors, services, graphs and models
     Status {
         #[command(flatten)]
         fleet: Fleet,
@@ -91,6 +92,8 @@ enum Command {
     Learn(Box<learn::Options>),
     /// Measure how fast a model of a table goes stale
     Drift(Box<drift::Options>),
+    /// Have the fleet keep a graph running, in place of any of its name; or end one
+    Submit(submit::Options),
     /// Ask the fleet to promise the services in a file, and keep them running
     Deploy {
         /// A file of [services.NAME] tables
@@ -162,6 +165,7 @@ impl CommandLine {
             Command::Backtest(options) => backtest::backtest(&options)?,
             Command::Learn(options) => learn::learn(*options, &registry)?,
             Command::Drift(options) => drift::drift(&options, &registry)?,
+            Command::Submit(options) => submit::submit(options, registry).await?,
             Command::Deploy { file, fleet } => services::deploy(&file, &fleet, &registry).await?,
             Command::Undeploy { name, fleet } => {
                 fleet.with_client(async |client| client.undeploy(&name).await).await?;

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::output::{self, Format, milliseconds};
 use crate::{
-    ClusterStatus, Error, ModelStatus, NodeStatus, SensorState, SensorStatus, ServiceState,
-    ServiceStatus, ShareStatus, Status, Timestamp,
+    ClusterStatus, Error, GraphStatus, ModelStatus, NodeStatus, SensorState, SensorStatus,
+    ServiceState, ServiceStatus, ShareStatus, Status, Timestamp,
 };
 
 pub(super) fn print(status: &Status, format: Format) -> Result<(), Error> {
@@ -13,14 +13,18 @@ pub(super) fn print(status: &Status, format: Format) -> Result<(), Error> {
     let models: Vec<_> = models.collect();
     let services =
         Vec::from_iter(status.services.iter().map(|service| service_row(service, status)));
+    let graphs = Vec::from_iter(status.graphs.iter().map(graph_row));
     if format == Format::Json {
         let clusters: Vec<_> = status.clusters.iter().map(cluster_json).collect();
-        output::json(&json!({ "clusters": clusters, "services": services, "models": models }))?;
+        output::json(
+            &json!({ "clusters": clusters, "services": services, "graphs": graphs, "models": models }),
+        )?;
     } else {
         let sensors: Vec<_> = status.clusters.iter().flat_map(sensor_rows).collect();
         output::table(&output::tabulate(&sensors), format)?;
-        for rows in
-            [services, models].iter().filter(|rows| format == Format::Table && !rows.is_empty())
+        for rows in [services, graphs, models]
+            .iter()
+            .filter(|rows| format == Format::Table && !rows.is_empty())
         {
             output::print(|out| writeln!(out))?;
             output::table(&output::tabulate(rows), format)?;
@@ -42,6 +46,9 @@ fn warn_of_troubles(status: &Status) {
             let causes = "a feature or the label is null, or the stamps lie ahead";
             eprintln!("warning: model {name} has skipped every row so far: {causes}");
         }
+    }
+    for (name, graph) in &status.graphs {
+        graph.trouble.iter().for_each(|trouble| eprintln!("warning: graph {name}: {trouble}"));
     }
     for service in status.services.iter().filter(|service| service.state != ServiceState::Running) {
         eprintln!("warning: service {} is {}", service.name, service.state);
@@ -142,6 +149,26 @@ fn service_row(service: &ServiceStatus, status: &Status) -> Value {
         "p999_ms": p999,
         "predicted_ms": predicted.map(|predicted| milliseconds(predicted.latency)),
         "basis": predicted.map(|predicted| predicted.basis),
+    })
+}
+
+fn graph_row((name, graph): (&String, &GraphStatus)) -> Value {
+    let state = match graph {
+        GraphStatus { trouble: Some(_), .. } => "failed",
+        GraphStatus { silent: 1.., .. } => "waiting",
+        GraphStatus { watermark: Timestamp::MAX, .. } => "finished",
+        _ => "running",
+    };
+    let has_time =
+        Timestamp::MIN.shifted(i64::MAX / 8) < graph.watermark && graph.watermark < Timestamp::MAX;
+    json!({
+        "graph": name,
+        "state": state,
+        "parts": graph.parts,
+        "silent_parts": graph.silent,
+        "watermark": has_time.then(|| graph.watermark.to_string()),
+        "written": graph.written,
+        "late": graph.late,
     })
 }
 

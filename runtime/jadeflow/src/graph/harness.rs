@@ -7,7 +7,7 @@ use jadeflow_flow::{
 use serde_json::json;
 
 use super::{Draft, Graph, Stream, rows::read_schema};
-use crate::{Error, Row, Timestamp, job};
+use crate::{Error, Row, Timestamp, job, standing};
 
 /// Runs the steps of a graph with no files, no threads and no clock, and shows one stream's rows.
 ///
@@ -57,6 +57,14 @@ impl<Out: Row> Harness<Out> {
         graph.stream(&output.name).typed::<Out>().for_each(drop);
         let (plan, _) = job::prepare(&graph.draft(), &Default::default())?;
         Ok(flow::Job::new(&plan, &graph.registry())?)
+    }
+
+    /// The plan of a standing graph that reads sensors, with `output` as its only sink. With a
+    /// [`Part`](flow::standing::Part) for each place, a test plays a whole fleet.
+    pub fn standing(output: &Stream<Out>) -> Result<flow::Plan, Error> {
+        let mut draft = output.graph.draft();
+        draft.plan.sinks = vec![job::answer_from(&output.name)];
+        standing::prepare(&draft)
     }
 
     /// Feeds rows to a source, as one batch. Time stands still.

@@ -164,6 +164,14 @@ impl<T: Row> Stream<T> {
         Self::new(self.graph.clone(), name.to_owned())
     }
 
+    /// In a [standing graph](crate::Client::submit), runs this step on the node or cluster of that name.
+    pub fn run_on(self, place: &str) -> Self {
+        for step in self.graph.0.lock().steps_mut().filter(|step| step.id == self.name) {
+            step.set(jadeflow_flow::standing::Pins::KEY, place.into());
+        }
+        self
+    }
+
     /// Sends the rows to a sink.
     pub fn sink(&self, sink: Sink) {
         let id = self.graph.0.lock().fresh_id("sink");

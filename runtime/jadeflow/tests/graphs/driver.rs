@@ -4,18 +4,20 @@ use std::{array, fmt::Write, fs};
 
 use jadeflow::{
     File, Graph, Harness, Row, Rows, Sensor, Source, Stream, Timestamp,
-    flow::{Batch, Job, codec},
+    flow::{Batch, Job, codec, standing::Post},
 };
 use rand::{
     RngExt, SeedableRng,
-    seq::{IndexedRandom, SliceRandom},
+    seq::{IndexedMutRandom, IndexedRandom, SliceRandom},
 };
 use rand_pcg::Pcg64;
 use tempfile::TempDir;
 
+use crate::hosts::Hosts;
 use crate::support::{AREAS, By, ROUNDING, Reading, assert_same, batch};
 
 const SOURCES: [&str; 2] = ["left", "right"];
+const HOSTS: [&str; 3] = ["a", "b", "c"];
 
 /// Adds the steps under test to the sources.
 pub type Build<'a, Out> = &'a dyn Fn(&[Stream<Reading>]) -> Stream<Out>;
@@ -74,8 +76,10 @@ impl<'a> Trial<'a> {
         disorders.shuffle(&mut self.dice);
         check(self.over_rows(build, disorders[0]), "over rows");
         check(self.over_files(build, disorders[1]), "over files");
+        check(self.pinned(build), "pinned to three hosts");
         if self.runs_as_job {
             check(self.over_a_fleet(build), "over a fleet");
+            check(self.standing(build), "standing on a fleet");
         }
     }
 
@@ -128,10 +132,7 @@ impl<'a> Trial<'a> {
 
     /// Each area is a node, which reports to the top tier either directly or through a cluster.
     fn over_a_fleet<Out: Row>(&mut self, build: Build<Out>) -> Vec<Out> {
-        let output = build(&self.sources(&Graph::new(), |_, input| match input.is_table {
-            true => input.described(Rows::of(input.rows.to_vec())),
-            false => Sensor::named("power"),
-        }));
+        let output = build(&self.sensors(&Graph::new()));
         let tier = || Harness::job(&output).unwrap();
         let report = |from: Job, to: &mut Job| {
             let message = codec::encode(&from.into_partial().unwrap()).unwrap();
@@ -143,8 +144,7 @@ impl<'a> Trial<'a> {
             for event in self.arrivals(|row| row.area == area, node.needs_order()) {
                 match event {
                     Event::Push { input, rows } => {
-                        let without_area = Batch::new(batch(&rows).columns()[1..].to_vec());
-                        node.push(input, &without_area, &area.parse().unwrap()).unwrap();
+                        node.push(input, &without_area(&rows), &area.parse().unwrap()).unwrap();
                     }
                     Event::Advance(time) => (0..node.selections().len())
                         .for_each(|input| node.advance(input, time).unwrap()),
@@ -155,6 +155,69 @@ impl<'a> Trial<'a> {
         }
         report(cluster, &mut top);
         top.finish().unwrap()[0].rows_as().unwrap()
+    }
+
+    /// Each source and the sink are on a host at random, and so are half of the steps.
+    fn pinned<Out: Row>(&mut self, build: Build<Out>) -> Vec<Out> {
+        let graph = Graph::new();
+        let output = build(&Vec::from_iter(
+            self.sensors(&graph)
+                .into_iter()
+                .map(|source| source.run_on(HOSTS.choose(&mut self.dice).unwrap())),
+        ));
+        let mut plan = Harness::standing(&output).unwrap();
+        for step in plan.steps.iter_mut().chain(&mut plan.sinks) {
+            let host = HOSTS.get(self.dice.random_range(0..2 * HOSTS.len()));
+            host.into_iter().for_each(|host| step.set("run_on", (*host).into()));
+        }
+        let posts = HOSTS.map(|host| (host, Post::Pinned(host.into()))).into();
+        let mut hosts = Hosts::new(plan, graph.registry(), posts, self.dice.random());
+        for event in self.arrivals(|_| true, false) {
+            match event {
+                Event::Push { input, rows } => {
+                    rows.chunk_by(|a, b| a.area == b.area).for_each(|rows| {
+                        hosts.push(
+                            &hosts.reader_of(input),
+                            input,
+                            &without_area(rows),
+                            &rows[0].area,
+                        );
+                    })
+                }
+                Event::Advance(time) => HOSTS.iter().for_each(|host| hosts.advance(host, time)),
+                Event::Restart => {}
+            }
+        }
+        hosts.finish().rows_as().unwrap()
+    }
+
+    /// Each area is a node of one cluster. They take turns at random, each at its own event time.
+    fn standing<Out: Row>(&mut self, build: Build<Out>) -> Vec<Out> {
+        let graph = Graph::new();
+        let plan = Harness::standing(&build(&self.sensors(&graph))).unwrap();
+        let mut posts = vec![("cluster", Post::Cluster), ("master", Post::Master)];
+        posts.extend(AREAS.map(|area| (area, Post::Node)));
+        let mut hosts = Hosts::new(plan, graph.registry(), posts, self.dice.random());
+        let arrivals =
+            AREAS.map(|area| (area, self.arrivals(|row| row.area == area, false).into_iter()));
+        let mut arrivals = Vec::from(arrivals);
+        while let Some((area, events)) = arrivals.choose_mut(&mut self.dice) {
+            match events.next() {
+                Some(Event::Push { input, rows }) => {
+                    hosts.push(area, input, &without_area(&rows), area)
+                }
+                Some(Event::Advance(time)) => hosts.advance(area, time),
+                _ => arrivals.retain(|(_, events)| events.len() > 0),
+            }
+        }
+        hosts.finish().rows_as().unwrap()
+    }
+
+    fn sensors(&self, graph: &Graph) -> Vec<Stream<Reading>> {
+        self.sources(graph, |_, input| match input.is_table {
+            true => input.described(Rows::of(input.rows.to_vec())),
+            false => Sensor::named("power"),
+        })
     }
 
     /// The streams' rows in batches, some followed by the tightest watermark that makes none late.
@@ -256,6 +319,10 @@ fn disordered<T: Clone>(
     }
     arrivals.sort_by_key(|(arrival, _)| *arrival);
     arrivals.into_iter().map(|(_, row)| row.clone()).collect()
+}
+
+fn without_area(rows: &[Reading]) -> Batch {
+    Batch::new(batch(rows).columns()[1..].to_vec())
 }
 
 fn csv(rows: &[Reading]) -> String {

@@ -1,24 +1,15 @@
-//! Following a sensor's log.
+//! Following a sensor.
 
-use std::{iter, time::Duration};
+use std::iter;
 
-use jadeflow_store::{Error, Follower, Sensor};
+use jadeflow_store::{Follower, Sensor};
+use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use tempfile::tempdir;
 
 use crate::support::{Row, commit, count_rows, open_sensor, rows, two_meters};
 
-/// The follower, and the state that it was offered.
-fn follow(sensor: &Sensor, accepts_state: bool) -> (Follower, Option<Vec<u8>>) {
-    let mut offered = None;
-    let follower = Follower::open(sensor, "model", Duration::from_nanos(700).into(), |state| {
-        offered = Some(state.to_vec());
-        Ok::<_, Error>(accepts_state)
-    });
-    (follower.unwrap(), offered)
-}
-
 fn drain(follower: &mut Follower) -> Vec<Row> {
-    iter::from_fn(|| follower.poll().unwrap()).flat_map(|batch| rows(&batch)).collect()
+    iter::from_fn(|| follower.poll().unwrap()).flat_map(|news| rows(&news.readings)).collect()
 }
 
 fn commit_in_parts(sensor: &Sensor, rows: &[Row]) {
@@ -26,84 +17,76 @@ fn commit_in_parts(sensor: &Sensor, rows: &[Row]) {
 }
 
 #[test]
-fn a_follower_resumes_from_its_checkpoint_and_sees_each_reading_once() {
+fn a_follower_resumes_from_its_place_and_lets_the_log_be_trimmed() {
     let folder = tempdir().unwrap();
-    let (all, mut seen) = (two_meters(0..6000), Vec::new());
-    for (round, part) in (0_u8..).zip(all.chunks(3000)) {
+    let (all, mut seen, mut place) = (two_meters(0..6000), Vec::new(), None);
+    for part in all.chunks(3000) {
         let sensor = open_sensor(&folder);
-        let (mut follower, state) = follow(&sensor, true);
-        assert_eq!(state, round.checked_sub(1).map(|before| vec![before]));
+        let mut follower = Follower::open(&sensor, place);
+        seen.extend(drain(&mut follower));
+        follower.release();
         commit_in_parts(&sensor, part);
-        for _ in 0..3 {
-            seen.extend(rows(&follower.poll().unwrap().unwrap()));
-        }
-        follower.checkpoint(&[round]).unwrap();
+        seen.extend(rows(&follower.poll().unwrap().unwrap().readings));
+        place = Some(follower.place());
         assert!(follower.poll().unwrap().is_some(), "this batch is lost with the follower");
     }
-    seen.extend(drain(&mut follow(&open_sensor(&folder), true).0));
+    seen.extend(drain(&mut Follower::open(&open_sensor(&folder), place)));
     assert_eq!(seen, all);
     assert!(count_rows(&folder, "log") < 24, "the log was never trimmed");
 }
 
 #[test]
-fn a_follower_gets_corrections_but_not_repeats() {
+fn corrections_are_counted_and_repeats_are_not() {
     let folder = tempdir().unwrap();
     let sensor = open_sensor(&folder);
-    let (mut follower, _) = follow(&sensor, true);
-    let mut readings = two_meters(0..3000);
+    let (mut follower, mut readings) = (Follower::open(&sensor, None), two_meters(0..3000));
     commit_in_parts(&sensor, &readings);
     assert_eq!(drain(&mut follower), readings);
     readings[7].2 = None;
     commit(&sensor, &readings);
-    assert_eq!(drain(&mut follower), readings[7..8]);
-}
-
-#[test]
-fn a_late_follower_replays_history_in_order_of_time_and_then_follows() {
-    let folder = tempdir().unwrap();
-    let sensor = open_sensor(&folder);
-    commit_in_parts(&sensor, &two_meters(1000..4000));
-    commit_in_parts(&sensor, &two_meters(0..1000));
-    commit_in_parts(&sensor, &two_meters(4000..6000));
-    let (mut follower, _) = follow(&sensor, true);
-    let mut seen = rows(&follower.poll().unwrap().unwrap());
-    commit_in_parts(&sensor, &two_meters(6000..9000));
-    seen.extend(drain(&mut follower));
-    assert_eq!(seen, two_meters(0..9000));
-}
-
-#[test]
-fn a_checkpoint_during_a_replay_skips_nothing() {
-    let folder = tempdir().unwrap();
-    let sensor = open_sensor(&folder);
-    commit_in_parts(&sensor, &two_meters(0..4000));
-    let (mut follower, _) = follow(&sensor, true);
-    follower.poll().unwrap();
-    follower.checkpoint(b"one page").unwrap();
-    assert_eq!(drain(&mut follow(&sensor, true).0), two_meters(0..4000));
-}
-
-#[test]
-fn a_follower_that_turns_down_its_state_starts_again() {
-    let folder = tempdir().unwrap();
-    let sensor = open_sensor(&folder);
-    let (mut follower, _) = follow(&sensor, true);
-    commit_in_parts(&sensor, &two_meters(0..2000));
-    drain(&mut follower);
-    follower.checkpoint(b"another model").unwrap();
-    commit_in_parts(&sensor, &two_meters(2000..4000));
-    assert_eq!(drain(&mut follow(&sensor, false).0), two_meters(0..4000));
+    let news = follower.poll().unwrap().unwrap();
+    assert_eq!((news.readings.len(), news.corrections), (0, 1));
 }
 
 /// A device that boots with no clock stamps its first readings in 1970.
 #[test]
-fn a_replay_leaps_over_a_gap() {
+fn history_comes_in_order_of_time_whatever_its_gaps() {
     let folder = tempdir().unwrap();
     let sensor = open_sensor(&folder);
-    let all = [two_meters(0..5), two_meters(1 << 60..(1 << 60) + 3000)].concat();
-    commit_in_parts(&sensor, &all);
-    let (mut follower, _) = follow(&sensor, true);
-    let pages = iter::from_fn(|| follower.poll().unwrap()).take(100);
-    let seen: Vec<_> = pages.flat_map(|page| rows(&page)).collect();
-    assert!(seen == all, "saw {} of {} readings", seen.len(), all.len());
+    let parts = [0..5, 1 << 60..(1 << 60) + 3000, 1 << 61..(1 << 61) + 10].map(two_meters);
+    parts.iter().rev().for_each(|part| commit_in_parts(&sensor, part));
+    assert!(drain(&mut Follower::open(&sensor, None)) == parts.concat());
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 20,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    /// Each step commits an hour's readings, polls some times, and may resume from the place reached.
+    #[test]
+    fn each_reading_is_seen_once_however_commits_polls_and_restarts_interleave(
+        hours in Just(Vec::from_iter(0..12_i64)).prop_shuffle(),
+        steps in vec((0..3, any::<bool>()), 12),
+    ) {
+        let folder = tempdir().unwrap();
+        let sensor = open_sensor(&folder);
+        let readings = |hour: i64| two_meters(hour * 3_600_000_000_000..hour * 3_600_000_000_000 + 200);
+        let (mut follower, mut seen) = (Follower::open(&sensor, None), Vec::new());
+        for (hour, (polls, restarts)) in hours.into_iter().zip(steps) {
+            commit(&sensor, &readings(hour));
+            for _ in 0..polls {
+                seen.extend(follower.poll().unwrap().iter().flat_map(|news| rows(&news.readings)));
+            }
+            if restarts {
+                follower = Follower::open(&sensor, Some(follower.place()));
+            }
+        }
+        seen.extend(drain(&mut follower));
+        seen.sort_by(|a, b| (a.1, &a.0).cmp(&(b.1, &b.0)));
+        prop_assert!(seen == Vec::from_iter((0..12).flat_map(readings)));
+    }
 }

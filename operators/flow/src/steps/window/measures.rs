@@ -132,6 +132,20 @@ impl Measures {
         self.list.iter().map(|measure| measure.states.encode(groups).map(ByteBuf::from)).collect()
     }
 
+    /// Merges those of some encoded states that are `kept`, in order, into `groups`.
+    pub fn absorb_some(
+        &mut self,
+        kept: &[bool],
+        groups: &[u32],
+        encoded: &[ByteBuf],
+    ) -> Result<(), Error> {
+        let (scrap, mut groups) = (self.open(), groups.iter().copied());
+        let group = |is_kept: &bool| is_kept.then(|| groups.next()).flatten().unwrap_or(scrap);
+        self.absorb(&Vec::from_iter(kept.iter().map(group)), encoded)?;
+        self.close(vec![scrap]);
+        Ok(())
+    }
+
     /// Merges encoded states, in order, into `groups`.
     pub fn absorb(&mut self, groups: &[u32], encoded: &[ByteBuf]) -> Result<(), Error> {
         if encoded.len() != self.list.len() {

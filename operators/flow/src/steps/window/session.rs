@@ -97,14 +97,24 @@ impl Operator for SessionWindow {
     }
 
     fn restore(&mut self, snapshot: &[u8]) -> Result<(), Error> {
-        let saved: (Timestamp, Texts, Vec<Span>, Vec<ByteBuf>) = codec::decode(snapshot)?;
-        let (watermark, keys, spans, encoded) = saved;
-        if keys.ids().len() != spans.len() {
-            return Err(unsound_snapshot());
-        }
+        let (watermark, _) = self.absorb(snapshot, Timestamp::MIN)?;
         self.watermark = self.watermark.max(watermark);
-        let slots = self.sessions.load_keys(&keys)?;
-        self.gather(slots, spans.into_iter(), |measures, groups| measures.absorb(groups, &encoded))
+        Ok(())
+    }
+
+    /// Open sessions go too, since they may join those of other nodes.
+    fn hand_over(&mut self, watermark: Timestamp) -> Result<Option<Vec<u8>>, Error> {
+        self.watermark = watermark;
+        let state = self.snapshot()?;
+        let sessions = self.sessions.states.iter_mut().flat_map(|sessions| sessions.drain(..));
+        self.measures.close(sessions.map(|(_, group)| group).collect());
+        self.sessions.sweep(|_| false);
+        self.alarms = Alarms::default();
+        Ok(Some(state))
+    }
+
+    fn take_over(&mut self, state: &[u8], since: Timestamp) -> Result<u64, Error> {
+        Ok(self.absorb(state, since)?.1)
     }
 
     fn needs(&self, _: usize, _: &Needs) -> Needs {
@@ -117,6 +127,24 @@ impl Operator for SessionWindow {
 }
 
 impl SessionWindow {
+    /// Adds a snapshot's sessions that start from `since` on. Returns its watermark, and how many
+    /// sessions started earlier.
+    fn absorb(&mut self, snapshot: &[u8], since: Timestamp) -> Result<(Timestamp, u64), Error> {
+        let saved: (Timestamp, Texts, Vec<Span>, Vec<ByteBuf>) = codec::decode(snapshot)?;
+        let (watermark, keys, spans, encoded) = saved;
+        if keys.ids().len() != spans.len() {
+            return Err(unsound_snapshot());
+        }
+        let kept = Vec::from_iter(spans.iter().map(|span| span.start >= since));
+        let sessions = self.sessions.load_keys(&keys)?.into_iter().zip(spans);
+        let (slots, spans): (Vec<_>, Vec<_>) = sessions.filter(|s| s.1.start >= since).unzip();
+        let earlier = (kept.len() - spans.len()) as u64;
+        self.gather(slots, spans.into_iter(), |measures, groups| {
+            measures.absorb_some(&kept, groups, &encoded)
+        })?;
+        Ok((watermark, earlier))
+    }
+
     /// Finds a session for each span, lets `fill` add to their groups, and joins what they bridge.
     fn gather(
         &mut self,

@@ -9,7 +9,7 @@ use super::{
     holds::{Holds, PaneOf, Visit},
     lanes::{Lane, Lanes},
     measures::Measures,
-    panes::{Member, Panes},
+    panes::{Member, Pane, Panes},
 };
 use crate::{
     BATCH_ROWS, Batch, Build, BuildOperator, Error, Length, Needs, Operator, Output, Period,
@@ -118,14 +118,7 @@ impl<const TIMED: bool> Operator for Window<TIMED> {
     }
 
     fn advance(&mut self, watermark: Timestamp, output: &mut Output) -> Result<Timestamp, Error> {
-        let (boundary, promise) = match &self.grid {
-            _ if watermark == Timestamp::MAX => (watermark, watermark),
-            Some(grid) => {
-                let open = grid.first_open_at(watermark);
-                (grid.window(open - 1).end, grid.window(open).start)
-            }
-            None => (Timestamp::MIN, Timestamp::MIN),
-        };
+        let (boundary, promise) = self.bounds_at(watermark);
         if boundary <= self.closed_before {
             return Ok(promise);
         }
@@ -143,9 +136,7 @@ impl<const TIMED: bool> Operator for Window<TIMED> {
             self.emit(&pane.span, &pane.members, output)?;
         }
         self.closed_before = boundary;
-        if self.groups.keys.slot_count() > 2 * active_at_most + BATCH_ROWS && active_at_most > 0 {
-            self.forget_idle_keys();
-        }
+        self.forget_idle_keys(active_at_most);
         Ok(promise)
     }
 
@@ -158,12 +149,7 @@ impl<const TIMED: bool> Operator for Window<TIMED> {
     }
 
     fn snapshot(&self) -> Result<Vec<u8>, Error> {
-        let (mut starts, mut slots, mut groups) = (Vec::new(), Vec::new(), Vec::new());
-        for pane in self.groups.panes.iter() {
-            starts.resize(starts.len() + pane.members.len(), pane.span.start);
-            slots.extend(pane.members.iter().map(|member| member.slot));
-            groups.extend(pane.members.iter().map(|member| member.group));
-        }
+        let (starts, mut slots, mut groups) = members_of(self.groups.panes.iter());
         let mut lanes = self.lanes.lanes.clone();
         slots.extend(lanes.iter().map(|lane| lane.slot));
         groups.extend(lanes.iter_mut().flat_map(Lane::groups_mut).map(|group| *group));
@@ -200,6 +186,37 @@ impl<const TIMED: bool> Operator for Window<TIMED> {
         self.groups.measures.absorb(&groups, &measures)
     }
 
+    fn hand_over(&mut self, watermark: Timestamp) -> Result<Option<Vec<u8>>, Error> {
+        let (boundary, _) = self.bounds_at(watermark);
+        if boundary <= self.closed_before {
+            return Ok(None);
+        }
+        self.flush_holds(boundary)?;
+        let Groups { keys, panes, measures } = &mut self.groups;
+        let closed = Vec::from_iter(std::iter::from_fn(|| panes.close_before(boundary)));
+        let (starts, slots, groups) = members_of(&closed);
+        let state = codec::encode(&(starts, keys.save(slots), measures.encode(&groups)?))?;
+        let active_at_most = measures.open_count();
+        measures.close(groups);
+        self.closed_before = boundary;
+        self.forget_idle_keys(active_at_most);
+        Ok(Some(state))
+    }
+
+    fn take_over(&mut self, state: &[u8], since: Timestamp) -> Result<u64, Error> {
+        let (starts, keys, measures): (Vec<Timestamp>, Texts, Vec<ByteBuf>) = codec::decode(state)?;
+        if keys.ids().len() != starts.len() {
+            return Err(unsound_snapshot());
+        }
+        let (boundary, _) = self.bounds_at(since);
+        let kept = Vec::from_iter(starts.iter().map(|start| *start >= boundary));
+        let members = self.groups.keys.load(&keys).into_iter().zip(starts);
+        let (slots, starts): (Vec<_>, Vec<_>) = members.filter(|m| m.1 >= boundary).unzip();
+        let groups = self.groups.open(slots, &starts, self.grid.as_ref())?;
+        self.groups.measures.absorb_some(&kept, &groups, &measures)?;
+        Ok((kept.len() - groups.len()) as u64)
+    }
+
     fn needs(&self, _: usize, _: &Needs) -> Needs {
         self.groups.measures.needs(&self.groups.keys)
     }
@@ -210,6 +227,18 @@ impl<const TIMED: bool> Operator for Window<TIMED> {
 }
 
 impl<const TIMED: bool> Window<TIMED> {
+    /// The time before which `watermark` closes all panes, and the watermark of the output.
+    fn bounds_at(&self, watermark: Timestamp) -> (Timestamp, Timestamp) {
+        match &self.grid {
+            _ if [Timestamp::MIN, Timestamp::MAX].contains(&watermark) => (watermark, watermark),
+            Some(grid) => {
+                let open = grid.first_open_at(watermark);
+                (grid.window(open - 1).end, grid.window(open).start)
+            }
+            None => (Timestamp::MIN, Timestamp::MIN),
+        }
+    }
+
     /// Emits the sliding windows that end by `boundary`, skipping stretches with no rows.
     fn slide(&mut self, boundary: Timestamp, output: &mut Output) -> Result<(), Error> {
         let Some(grid) = self.grid.clone() else { return Ok(()) };
@@ -288,8 +317,11 @@ impl<const TIMED: bool> Window<TIMED> {
     }
 
     /// Renumbers the keys, so that memory follows the active ones.
-    fn forget_idle_keys(&mut self) {
+    fn forget_idle_keys(&mut self, active_at_most: usize) {
         let Groups { keys, panes, .. } = &mut self.groups;
+        if keys.slot_count() <= 2 * active_at_most + BATCH_ROWS || active_at_most == 0 {
+            return;
+        }
         let mut active = keys.emptied();
         panes.move_slots(|slot| active.adopt(keys, slot));
         self.lanes.move_slots(|slot| active.adopt(keys, slot));
@@ -309,6 +341,14 @@ impl Groups {
         panes.assign((&mut slots, keys.slot_count()), times, |time| pane_of(grid, time), measures);
         measures.make_room().map(|()| slots)
     }
+}
+
+/// The start of each member's pane, its key slot and its group.
+fn members_of<'a>(
+    panes: impl IntoIterator<Item = &'a Pane>,
+) -> (Vec<Timestamp>, Vec<u32>, Vec<u32>) {
+    let members = |pane: &'a Pane| pane.members.iter().map(|m| (pane.span.start, m.slot, m.group));
+    panes.into_iter().flat_map(members).collect()
 }
 
 fn pane_of(grid: Option<&Grid>, time: Timestamp) -> Range<Timestamp> {

@@ -116,6 +116,7 @@ impl Model for GaussianNb {
         Ok(())
     }
 
+    #[inline]
     fn predict(&self, features: &[f64]) -> Result<Prediction, Refused> {
         check_features(features, self.width())?;
         Ok(Prediction::from_odds(self.labels(), |at| {

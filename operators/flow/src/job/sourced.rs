@@ -1,0 +1,78 @@
+//! A plan that reads sensors, built. Jobs and standing graphs both begin so.
+
+use super::Selection;
+use crate::{
+    Area, Batch, Dataflow, Deliver, Error, Mistakes, Plan, Registry, StateLimit, Table, Texts,
+    Timestamp,
+};
+
+pub(crate) struct Sourced {
+    pub selections: Vec<Selection>,
+    /// The number among all sources of each selection.
+    pub sensors: Vec<usize>,
+    /// The other sources' numbers and rows, until they have been fed in.
+    pub tables: Vec<(usize, Table)>,
+    pub dataflow: Dataflow,
+}
+
+impl Sourced {
+    /// Builds a plan whose sources are [`Selection`]s, or have their rows among its tables.
+    pub fn build(plan: &Plan, registry: &Registry, limit: StateLimit) -> Result<Self, Error> {
+        let mut mistakes = Mistakes::default();
+        let (mut selections, mut sensors, mut tables, mut schemas) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for (number, source) in plan.sources.iter().enumerate() {
+            schemas.push(
+                if let Some(table) = plan.tables.get(&source.id).filter(|t| t.is_sound()) {
+                    tables.push((number, table.clone()));
+                    Some(table.schema.clone())
+                } else if source.operator == Selection::OPERATOR
+                    && !plan.tables.contains_key(&source.id)
+                {
+                    let (selection, schema) =
+                        source.read("sources", &mut mistakes, Selection::read).unzip();
+                    selections.extend(selection);
+                    sensors.push(number);
+                    schema
+                } else {
+                    mistakes.add(
+                        &["sources", &source.id],
+                        "it is no sensor, and its rows did not come along",
+                    );
+                    None
+                },
+            );
+        }
+        if sensors.is_empty() {
+            let advice = "a fleet needs one of type \"sensor\"; a graph of files is for `run`";
+            mistakes.add(&["sources"], advice);
+        } else if plan.sinks.is_empty() {
+            mistakes.add(&["sinks"], "the graph needs a result");
+        }
+        let dataflow = Dataflow::build(plan, schemas, registry, limit, &mut mistakes);
+        Ok(Self { selections, sensors, tables, dataflow: mistakes.or_ok(dataflow)? })
+    }
+
+    /// Takes selected readings from a node in `area`.
+    pub fn push(
+        &mut self,
+        selection: usize,
+        readings: &Batch,
+        area: &Area,
+        sinks: &mut Deliver,
+    ) -> Result<(), Error> {
+        let area = self.selections[selection].shown(area);
+        let mut columns = readings.columns().to_vec();
+        columns.push(Texts::repeat(area, readings.len()).into());
+        self.dataflow.push(self.sensors[selection], Batch::new(columns), sinks)
+    }
+
+    pub fn feed_tables(&mut self, sinks: &mut Deliver) -> Result<(), Error> {
+        for (source, table) in self.tables.drain(..) {
+            let mut batches = table.batches.into_iter();
+            batches.try_for_each(|batch| self.dataflow.push(source, batch, sinks))?;
+            self.dataflow.advance(source, Timestamp::MAX, sinks)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,71 @@
+//! Checks a submitted graph against the fleet, and settles what its parts must agree on.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use jadeflow_flow::{
+    Error, Plan,
+    standing::{Pins, Post},
+    unknown,
+};
+
+use super::{Definition, Members, Seat, Site, build_part};
+use crate::{Offer, Refusal, offer};
+
+pub(super) fn admit(
+    site: &Site,
+    members: &Members,
+    name: &str,
+    mut plan: Plan,
+) -> Result<Definition, Refusal> {
+    if !jadeflow_actors::is_valid_host_name(name) {
+        return Err(Refusal::Invalid(
+            "a graph's name is 1 to 63 ASCII letters, digits, '_' or '-'".to_owned(),
+        ));
+    }
+    site.registry.pin(&mut plan);
+    let seats = seats(site, members, &Pins::take(&mut plan.clone())?)?;
+    let mut readers: Vec<(Post, Vec<&Offer>)> = Vec::new();
+    for name in seats.keys() {
+        let offers = members.get(name).into_iter().flat_map(|member| &member.offers);
+        readers.push((Post::Pinned(name.clone()), offers.collect()));
+    }
+    if seats.is_empty() {
+        readers.push((Post::Node, members.values().flat_map(|member| &member.offers).collect()));
+    }
+    let mut units = BTreeMap::new();
+    for (post, offers) in readers {
+        let (part, _) = build_part(&plan, &site.registry, &post, None)?;
+        for at in part.own_selections() {
+            let selection = &part.selections()[*at];
+            let selected = offer::select(selection, part.exposure(*at).keys, &offers);
+            let unit = selected.map_err(Refusal::Invalid)?[0].unit.clone();
+            units.insert(*at, selection.unit.clone().or(unit));
+        }
+    }
+    let (name, plan, units) = (name.to_owned(), Arc::new(plan), units.into_values().collect());
+    Ok(Definition { name, revision: rand::random(), plan, units, seats })
+}
+
+/// A pinned graph goes to a cluster, and may name it and its nodes. Any other goes to the Master.
+fn seats(
+    site: &Site,
+    members: &Members,
+    pins: &Pins,
+) -> Result<BTreeMap<String, (Seat, String)>, Error> {
+    if matches!(site.seat, Seat::Cluster(_)) != pins.names().next().is_some() {
+        return Err(Error::Input(
+            "a pinned graph goes to its cluster, and any other to the Master".to_owned(),
+        ));
+    }
+    let seat = |(name, path): (&String, [&str; 3])| match members.get(name) {
+        Some(member) => Ok((name.clone(), (member.seat.clone(), member.host.clone()))),
+        None if name == site.seat.name() => {
+            Ok((name.clone(), (site.seat.clone(), site.host.clone())))
+        }
+        None => {
+            let known = members.keys().map(String::as_str).chain([site.seat.name()]);
+            Err(Error::at(&path, unknown(&format!("node of {}", site.seat), name, known)))
+        }
+    };
+    pins.names().map(seat).collect()
+}

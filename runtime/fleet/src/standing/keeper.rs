@@ -1,0 +1,426 @@
+//! The actor that keeps one tier's standing graphs.
+
+use std::{collections::BTreeMap, fmt, path::Path, sync::Arc};
+
+use jadeflow_actors::{Accepted, Actor, ActorRef, Context, Handler, Inside, Peer, Reply, System};
+use jadeflow_flow::{Error, Plan, Registry, Selection, codec, standing::Post, unknown};
+use jadeflow_store::Store;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Mutex, watch};
+
+use super::{
+    Assign, Declared, Definition, GraphStatus, ListGraphs, Pull, Shelf, Submit, admission,
+    build_part,
+    roll_call::RollCall,
+    runner::{Board, Runner},
+    worker::{Fault, Worker},
+};
+use crate::{
+    Refusal, Role, Trouble, off_thread, offer::Offers, registration::HEARTBEAT, roster::is_host,
+};
+
+/// The most graphs that one Keeper runs.
+const MAX_GRAPHS: usize = 256;
+
+/// The role beside which a Keeper stands.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "each is that role, by its name")]
+pub enum Seat {
+    Master,
+    Cluster(String),
+    Node(String),
+}
+
+/// What a Keeper's parts run with.
+#[derive(Clone)]
+pub(crate) struct Site {
+    pub seat: Seat,
+    pub host: String,
+    pub store: Store,
+    pub registry: Arc<Registry>,
+    pub declared: Arc<[Declared]>,
+    /// The folder for the files of other graphs.
+    pub outputs: Arc<Path>,
+    pub shelf: Arc<Shelf>,
+    /// Changes with each commit of readings.
+    pub commits: watch::Receiver<()>,
+}
+
+/// The roster of the tier below, by name.
+pub(crate) type Members = BTreeMap<String, Member>;
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Member {
+    pub seat: Seat,
+    pub host: String,
+    pub offers: Offers,
+}
+
+/// Keeps its graphs on the disk, so they go on after a restart whether or not its parent is there.
+pub struct Keeper {
+    site: Site,
+    parent_host: Option<String>,
+    pub(super) members: watch::Receiver<Members>,
+    /// By id: a graph's name, and the seat to which it was submitted.
+    pub(super) graphs: BTreeMap<String, Kept>,
+    pub(super) roll_call: RollCall,
+    /// The topology's graphs that are this Keeper's to run, each with why it does not run yet.
+    wanted: BTreeMap<String, (Plan, Option<String>)>,
+    /// Parts that were opened before the node's pollers began, so that its log is kept for them.
+    opened: Vec<(Runner, Result<Worker, Fault>)>,
+    /// Changes take turns, so that the last is the one on the disk.
+    turn: Arc<Mutex<()>>,
+}
+
+pub(super) struct Kept {
+    pub held: Held,
+    pub selections: Vec<Selection>,
+    /// Absent if this seat has no part.
+    board: Option<Arc<Board>>,
+}
+
+/// A graph, as it is saved.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Held {
+    pub graph: Definition,
+    origin: Origin,
+    /// Drawn here, so that if this disk is lost, the tier below begins from history too.
+    pub revision_below: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+enum Origin {
+    Parent,
+    Client,
+    Topology,
+}
+
+impl Seat {
+    pub(super) fn kind(&self) -> &'static str {
+        match self {
+            Self::Master => "master",
+            Self::Cluster(_) => "cluster",
+            Self::Node(_) => "node",
+        }
+    }
+
+    pub(super) fn name(&self) -> &str {
+        match self {
+            Self::Master => "fleet",
+            Self::Cluster(name) | Self::Node(name) => name,
+        }
+    }
+}
+
+impl fmt::Display for Seat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind(), self.name())
+    }
+}
+
+impl Member {
+    pub(super) fn has_any(&self, selections: &[Selection]) -> bool {
+        self.offers.iter().any(|offer| selections.iter().any(|selection| offer.is_in(selection)))
+    }
+
+    pub(super) fn keeper(&self, system: &System) -> ActorRef<Keeper> {
+        Keeper::at(system, &self.host, &self.seat.to_string())
+    }
+}
+
+impl Keeper {
+    /// It blocks on the disk.
+    pub(crate) fn open(
+        site: Site,
+        parent_host: Option<String>,
+        members: watch::Receiver<Members>,
+        wanted: impl Iterator<Item = (String, Plan)>,
+    ) -> Result<Self, Error> {
+        let wanted: BTreeMap<_, _> = wanted.map(|(name, plan)| (name, (plan, None))).collect();
+        let (graphs, roll_call, opened, turn) = Default::default();
+        let mut keeper =
+            Self { site, parent_host, members, graphs, roll_call, wanted, opened, turn };
+        for (id, held) in keeper.site.store.load_all::<Held>(&record(&keeper.site, ""))? {
+            if held.origin == Origin::Topology && !keeper.wanted.contains_key(&held.graph.name) {
+                save(&keeper.site, &id, None)?;
+            } else if let Some(runner) = keeper.keep(id, held.selections(&keeper.site), held) {
+                let worker = runner.open()();
+                keeper.opened.push((runner, worker));
+            }
+        }
+        Ok(keeper)
+    }
+
+    fn id_of(&self, name: &str) -> String {
+        format!("{name} of {}", self.site.seat)
+    }
+
+    /// Lists a graph, and returns the runner of this seat's part.
+    fn keep(&mut self, id: String, selections: Vec<Selection>, held: Held) -> Option<Runner> {
+        let (seat, graph) = (&self.site.seat, &held.graph);
+        let post = match seat {
+            _ if !graph.seats.is_empty() => {
+                let own = graph.seats.iter().find(|(_, (pinned, _))| pinned == seat);
+                own.map(|(name, _)| Post::Pinned(name.clone()))
+            }
+            Seat::Master => Some(Post::Master),
+            Seat::Cluster(_) => Some(Post::Cluster),
+            Seat::Node(_) => Some(Post::Node),
+        };
+        let runner = post.map(|post| Runner {
+            site: self.site.clone(),
+            id: id.clone(),
+            graph: graph.clone(),
+            post,
+            revision_below: held.revision_below,
+            selections: selections.clone(),
+            members: self.members.clone(),
+            board: Board::new(),
+        });
+        let board = runner.as_ref().map(|runner| runner.board.clone());
+        self.graphs.insert(id, Kept { held, selections, board });
+        runner
+    }
+
+    /// This seat's part of a graph, together with all parts below.
+    fn status(&self, id: &str, kept: &Kept) -> GraphStatus {
+        let own =
+            kept.board.as_ref().map_or(GraphStatus::NOTHING, |board| board.status.lock().clone());
+        own.and(self.roll_call.status(id, kept, &self.members.borrow()))
+    }
+}
+
+impl Held {
+    /// A plan that cannot be built here is handed to no one. Its part says why.
+    fn selections(&self, site: &Site) -> Vec<Selection> {
+        let built = build_part(&self.graph.plan, &site.registry, &Post::Cluster, None);
+        built.map(|(part, _)| part.selections().to_vec()).unwrap_or_default()
+    }
+}
+
+fn record(site: &Site, id: &str) -> String {
+    format!("graph/1/{}/{id}", site.seat)
+}
+
+fn save(site: &Site, id: &str, held: Option<&Held>) -> Result<(), Error> {
+    match held {
+        Some(held) => site.store.save(&record(site, id), held)?,
+        None => [record(site, id), Worker::record(site, id)]
+            .iter()
+            .try_for_each(|r| site.store.remove(r))?,
+    }
+    Ok(())
+}
+
+/// Stops a graph, and starts another in its place or none. The caller holds the turn.
+async fn replace(
+    keeper: &Inside<Keeper>,
+    id: String,
+    graph: Option<(Definition, Origin)>,
+) -> Result<(), Error> {
+    let held = graph.map(|(graph, origin)| {
+        let revision_below = if origin == Origin::Parent { rand::random() } else { graph.revision };
+        Held { graph, origin, revision_below }
+    });
+    let (site, old, count) = keeper.with(|keeper, _| {
+        let old = keeper.graphs.get(&id).map(|old| old.board.clone());
+        (keeper.site.clone(), old, keeper.graphs.len())
+    });
+    if old.is_none() && count >= MAX_GRAPHS {
+        return Err(Error::Limit(format!(
+            "a {} runs at most {MAX_GRAPHS} graphs",
+            site.seat.kind()
+        )));
+    }
+    if let Some(board) = old.flatten() {
+        board.stopping.cancel();
+        board.stopped.cancelled().await;
+    }
+    let (saved_id, old) =
+        (id.clone(), keeper.with(|keeper, _| keeper.graphs.get(&id).map(|old| old.held.clone())));
+    // If the disk refuses the change, the old graph goes on.
+    let (outcome, kept) = off_thread(move || {
+        let outcome = save(&site, &saved_id, held.as_ref());
+        let held = if outcome.is_ok() { held } else { old };
+        Ok((outcome, held.map(|held| (held.selections(&site), held))))
+    })
+    .await?;
+    keeper.with(|keeper, context| {
+        keeper.graphs.remove(&id);
+        if let Some(runner) = kept.and_then(|(selections, held)| keeper.keep(id, selections, held))
+        {
+            context.spawn(runner.run(context.system().clone(), None));
+        }
+        RollCall::call(keeper, context);
+    });
+    outcome
+}
+
+async fn submit(
+    keeper: &Inside<Keeper>,
+    Submit { name, plan }: Submit,
+    origin: Origin,
+) -> Result<(), Refusal> {
+    let _turn = keeper.with(|keeper, _| keeper.turn.clone()).lock_owned().await;
+    let (site, members, id, old) = keeper.with(|keeper, _| {
+        let id = keeper.id_of(&name);
+        if origin == Origin::Client && keeper.wanted.contains_key(&name) {
+            return Err(Refusal::Invalid(format!(
+                "graph {name} is in the topology; change it there"
+            )));
+        } else if plan.is_none() && !keeper.graphs.contains_key(&id) {
+            let own = keeper.graphs.values().filter(|kept| kept.held.origin != Origin::Parent);
+            return Err(Refusal::Invalid(unknown(
+                "graph",
+                &name,
+                own.map(|kept| &kept.held.graph.name),
+            )));
+        }
+        let old = keeper.graphs.get(&id).map(|old| old.held.clone());
+        Ok((keeper.site.clone(), keeper.members.borrow().clone(), id, old))
+    })?;
+    let admit =
+        move || Ok(plan.map(|plan| admission::admit(&site, &members, &name, plan)).transpose());
+    let graph = off_thread(admit).await??;
+    let essence = |graph: &Definition| codec::encode(&(&graph.plan, &graph.seats)).ok();
+    let is_same = old
+        .zip(graph.as_ref())
+        .is_some_and(|(old, new)| old.origin == origin && essence(&old.graph) == essence(new));
+    if !is_same {
+        replace(keeper, id, graph.map(|graph| (graph, origin))).await?;
+    }
+    Ok(())
+}
+
+/// Submits a graph of the topology, again and again until the fleet has what it reads.
+async fn declare(keeper: &Inside<Keeper>, name: String, plan: Plan) {
+    let mut trouble = Trouble::default();
+    loop {
+        let outcome = submit(
+            keeper,
+            Submit { name: name.clone(), plan: Some(plan.clone()) },
+            Origin::Topology,
+        )
+        .await;
+        let obstacle = outcome.err().map(|refusal| refusal.to_string());
+        keeper.with(|keeper, _| {
+            _ = keeper.wanted.entry(name.clone()).and_modify(|w| w.1 = obstacle.clone())
+        });
+        let Some(obstacle) = obstacle else { return };
+        trouble.report(format!("graph {name} cannot start yet: {obstacle}"));
+        tokio::time::sleep(HEARTBEAT).await;
+    }
+}
+
+async fn follow(keeper: &Inside<Keeper>, Assign { revisions, definitions }: Assign) {
+    let _turn = keeper.with(|keeper, _| keeper.turn.clone()).lock_owned().await;
+    let changes = keeper.with(|keeper, _| {
+        let given = keeper.graphs.iter().filter(|(_, kept)| kept.held.origin == Origin::Parent);
+        let ended =
+            given.filter(|(id, _)| !revisions.contains_key(*id)).map(|(id, _)| (id.clone(), None));
+        let is_news = |(id, graph): &(String, Definition)| {
+            // The name becomes that of a folder.
+            jadeflow_actors::is_valid_host_name(&graph.name)
+                && keeper
+                    .graphs
+                    .get(id)
+                    .is_none_or(|kept| kept.held.graph.revision != graph.revision)
+        };
+        let begun = definitions
+            .into_iter()
+            .filter(is_news)
+            .map(|(id, graph)| (id, Some((graph, Origin::Parent))));
+        Vec::from_iter(ended.chain(begun))
+    });
+    for (id, graph) in changes {
+        if let Err(error) = replace(keeper, id.clone(), graph).await {
+            tracing::warn!("cannot change graph {id}: {error}");
+        }
+    }
+}
+
+impl Role for Keeper {
+    const KIND: &'static str = "graphs";
+}
+
+impl Actor for Keeper {
+    fn messages(accepted: &mut Accepted<Self>) {
+        accepted.add::<Submit>().add::<ListGraphs>().add::<Assign>().add::<Pull>();
+    }
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        for (runner, worker) in self.opened.drain(..) {
+            context.spawn(runner.run(context.system().clone(), Some(worker)));
+        }
+        for (name, (plan, _)) in self.wanted.clone() {
+            context.spawn_inside(async |keeper| declare(keeper, name, plan).await);
+        }
+        if !matches!(self.site.seat, Seat::Node(_)) {
+            context.every(HEARTBEAT / 2, RollCall::call);
+        }
+    }
+}
+
+impl Handler<Submit> for Keeper {
+    fn handle(&mut self, message: Submit, reply: Reply<Submit>, context: &mut Context<Self>) {
+        if *reply.sender() != Peer::Client || matches!(self.site.seat, Seat::Node(_)) {
+            return reply.send(Err(Refusal::Invalid("only a client may submit graphs".to_owned())));
+        }
+        context
+            .spawn_inside(async |keeper| reply.send(submit(keeper, message, Origin::Client).await));
+    }
+}
+
+impl Handler<ListGraphs> for Keeper {
+    fn handle(&mut self, _: ListGraphs, reply: Reply<ListGraphs>, _: &mut Context<Self>) {
+        if *reply.sender() == Peer::Client {
+            let own = self.graphs.iter().filter(|(_, kept)| kept.held.origin != Origin::Parent);
+            let own = own.map(|(id, kept)| (kept.held.graph.name.clone(), self.status(id, kept)));
+            let waiting = self.wanted.iter().filter_map(|(name, (_, obstacle))| {
+                Some((name.clone(), GraphStatus::failed(obstacle.clone()?)))
+            });
+            reply.send(own.chain(waiting).collect());
+        }
+    }
+}
+
+impl Handler<Assign> for Keeper {
+    fn handle(&mut self, assign: Assign, reply: Reply<Assign>, context: &mut Context<Self>) {
+        if self.parent_host.as_ref().is_some_and(|parent| is_host(reply.sender(), parent)) {
+            context.spawn_inside(async |keeper| {
+                follow(keeper, assign).await;
+                reply.send(keeper.with(|keeper, _| {
+                    let given =
+                        keeper.graphs.iter().filter(|(_, kept)| kept.held.origin == Origin::Parent);
+                    given
+                        .map(|(id, kept)| {
+                            (id.clone(), (kept.held.graph.revision, keeper.status(id, kept)))
+                        })
+                        .collect()
+                }));
+            });
+        }
+    }
+}
+
+impl Handler<Pull> for Keeper {
+    fn handle(
+        &mut self,
+        Pull { graph, revision, link, taken }: Pull,
+        reply: Reply<Pull>,
+        context: &mut Context<Self>,
+    ) {
+        let kept = self.graphs.get(&graph).filter(|kept| kept.held.graph.revision == revision);
+        let receiver = match &link.to {
+            Post::Pinned(name) => kept.and_then(|kept| Some(&kept.held.graph.seats.get(name)?.1)),
+            _ => self.parent_host.as_ref(),
+        };
+        let is_entitled = receiver.is_some_and(|host| is_host(reply.sender(), host));
+        match kept.and_then(|kept| kept.board.clone()).filter(|_| is_entitled) {
+            Some(board) => {
+                context.spawn(reply.send_when(async move { board.serve(link, taken).await }))
+            }
+            None => reply.send(None),
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Where a graph's sinks may write on this host.
+
+use std::{
+    fs,
+    path::{Component, Path, PathBuf},
+};
+
+use jadeflow_flow::{Error, Mistakes, OpenSink, Plan, Registry, Step, standing::Pins};
+
+/// A graph that this host's own topology names.
+#[derive(Debug, Clone)]
+pub struct Declared {
+    /// Its name.
+    pub name: String,
+    /// Its sinks, as this host's copy of its file has them.
+    pub sinks: Vec<Step>,
+    /// The folder of that file.
+    pub folder: PathBuf,
+}
+
+/// Configures a sink of the graph `name`.
+///
+/// Only a sink that this host's own file describes may write where it likes. Any other came from the
+/// network, and may only write a file inside `outputs`. Nodes that all run one sink each get a folder.
+pub(super) fn configure(
+    (name, plan, sink): (&str, &Plan, usize),
+    (declared, outputs): (&[Declared], &Path),
+    node: Option<&str>,
+    registry: &Registry,
+) -> Result<Box<dyn OpenSink>, Error> {
+    let (mut step, mut mistakes) = (plan.sinks[sink].clone(), Mistakes::default());
+    let own = declared.iter().find(|graph| graph.name == name && graph.sinks.contains(&step));
+    let path = step.clone().take(&["path"]).read("sinks", &mut mistakes, |s| s.optional("path"));
+    if own.is_none() {
+        check_confined(&step, path.as_ref())?;
+    }
+    let folder = own.map_or_else(|| outputs.join(name), |graph| graph.folder.clone());
+    let folder = folder.join(node.unwrap_or_default());
+    let file = folder.join(path.unwrap_or_default());
+    let parent = file.parent().unwrap_or(&folder);
+    let unmade = |cause| Error::Failed(format!("cannot make {}: {cause}", parent.display()));
+    fs::create_dir_all(parent).map_err(unmade)?;
+
+    step.take(&[Pins::KEY]);
+    let mut mistakes = Mistakes::default();
+    let sink = registry.configure_sink(&step, &folder, &mut mistakes);
+    // These mistakes may name paths, which other tiers are not to learn.
+    mistakes.or_ok(sink).map_err(|mistakes| Error::Input(mistakes.to_string()))
+}
+
+/// Refuses a sink that could write anything but a file inside its folder.
+fn check_confined(sink: &Step, path: Option<&PathBuf>) -> Result<(), Error> {
+    let stays_inside = |path: &PathBuf| {
+        path != Path::new("-") && path.components().all(|part| matches!(part, Component::Normal(_)))
+    };
+    if sink.operator == "file" && path.is_some_and(stays_inside) {
+        return Ok(());
+    }
+    let rule = "unless its host's own topology names the graph, a sink is a file with a relative path and no \"..\"";
+    Err(Error::at(&["sinks", &sink.id], rule))
+}

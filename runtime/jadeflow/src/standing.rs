@@ -1,0 +1,133 @@
+//! Graphs that keep running on a fleet: submitting them, and those of a topology.
+
+use std::collections::BTreeMap;
+
+use jadeflow_actors::ActorRef;
+use jadeflow_fleet::{Declared, Keeper, ListGraphs, Refusal, Role, Seat, Submit, build_part};
+use jadeflow_flow::{
+    Mistakes, Plan,
+    standing::{Pins, Post},
+    unknown,
+};
+
+use crate::{
+    Client, Error, Graph, GraphStatus, Registry, Topology, client::ask, graph::Draft, job,
+    off_thread,
+};
+
+impl Client {
+    /// Has the fleet keep `graph` running, in place of any of that name. It outlasts restarts.
+    ///
+    /// A graph that is unchanged goes on undisturbed. Any other begins from the stored history.
+    pub async fn submit(&self, name: &str, graph: &Graph) -> Result<(), Error> {
+        let (draft, topology) = (graph.draft(), self.topology.clone());
+        let check = move || Ok((prepare(&draft)?, seat_of(&draft, &topology)?, draft));
+        let (plan, seat, draft) = off_thread(check).await?;
+        let submit = Submit { name: name.to_owned(), plan: Some(plan) };
+        match self.keeper(&seat)?.ask(submit).await? {
+            Err(Refusal::Plan(mistakes)) => draft.judge(Err(mistakes))?,
+            outcome => outcome?,
+        }
+        // It may have been pinned elsewhere before.
+        let elsewhere = self.seats_with(name).await.into_iter().filter(|other| *other != seat);
+        self.remove_from(elsewhere, name).await
+    }
+
+    /// Ends a graph that was submitted. What it has written stays.
+    pub async fn remove_graph(&self, name: &str) -> Result<(), Error> {
+        let seats = self.seats_with(name).await;
+        if seats.is_empty() {
+            return Err(Error::Invalid(unknown("graph", name, self.status().await?.graphs.keys())));
+        }
+        self.remove_from(seats.into_iter(), name).await
+    }
+
+    /// The graphs of each seat that answers.
+    pub(crate) async fn graphs(&self) -> Vec<(Seat, BTreeMap<String, GraphStatus>)> {
+        let seats = self.topology.clusters.keys().cloned().map(Seat::Cluster).chain([Seat::Master]);
+        let list =
+            async |seat| Some((ask(&self.keeper(&seat).ok()?, ListGraphs).await.ok()?, seat));
+        let lists = futures_util::future::join_all(seats.map(list)).await;
+        lists.into_iter().flatten().map(|(graphs, seat)| (seat, graphs)).collect()
+    }
+
+    async fn seats_with(&self, name: &str) -> Vec<Seat> {
+        let having =
+            self.graphs().await.into_iter().filter(|(_, graphs)| graphs.contains_key(name));
+        having.map(|(seat, _)| seat).collect()
+    }
+
+    async fn remove_from(
+        &self,
+        seats: impl Iterator<Item = Seat>,
+        name: &str,
+    ) -> Result<(), Error> {
+        for seat in seats {
+            self.keeper(&seat)?.ask(Submit { name: name.to_owned(), plan: None }).await??;
+        }
+        Ok(())
+    }
+
+    fn keeper(&self, seat: &Seat) -> Result<ActorRef<Keeper>, Error> {
+        let host = match seat {
+            Seat::Cluster(name) => self.jadelet(name)?.host().to_owned(),
+            _ => self.master.host().to_owned(),
+        };
+        Ok(Keeper::at(&self.system, &host, &seat.to_string()))
+    }
+}
+
+/// The Keeper that a graph is for: its cluster's if it is pinned, and else the Master's.
+pub(crate) fn seat_of(draft: &Draft, topology: &Topology) -> Result<Seat, Error> {
+    let pins = draft.explain(Pins::take(&mut draft.plan.clone()))?;
+    let Some((name, path)) = pins.names().next() else { return Ok(Seat::Master) };
+    let own = topology.clusters.get_key_value(name).map(|(cluster, _)| cluster);
+    let cluster = topology.nodes.get(name).map(|node| &node.cluster).or(own).ok_or_else(|| {
+        let known = topology.nodes.keys().chain(topology.clusters.keys());
+        jadeflow_flow::Error::at(&path, unknown("node or cluster", name, known))
+    });
+    Ok(Seat::Cluster(draft.explain(cluster)?.clone()))
+}
+
+/// Checks all that can be checked without a fleet, and gives the plan to send.
+pub(crate) fn prepare(draft: &Draft) -> Result<Plan, Error> {
+    let (registry, mut mistakes) = (draft.registry(), Mistakes::default());
+    let (mut plan, _) = job::with_tables(draft, &Default::default(), &mut mistakes);
+    draft.judge(mistakes.or_ok(Some(())))?;
+    registry.pin(&mut plan);
+    draft.explain(build_part(&plan, &registry, &Post::Master, None))?;
+    Ok(plan)
+}
+
+/// A topology's graphs, as one host sees them.
+#[derive(Default)]
+pub(crate) struct TopologyGraphs {
+    /// Those whose file it has, so that it may trust their sinks.
+    pub declared: Vec<Declared>,
+    /// Those that it is to hand down, each with its seat.
+    pub wanted: Vec<(Seat, String, Plan)>,
+}
+
+impl TopologyGraphs {
+    /// A node's host needs no graph's file, and no host needs the tables of another's graph.
+    pub fn load(topology: &Topology, host: &str, registry: &Registry) -> Result<Self, Error> {
+        let is_host_of = |seat: &Seat| match seat {
+            Seat::Cluster(name) => topology.clusters[name].host == host,
+            _ => topology.master.as_deref() == Some(host),
+        };
+        let mut graphs = Self::default();
+        for (name, file) in &topology.graphs {
+            if !file.exists() && !is_host_of(&Seat::Master) {
+                continue;
+            }
+            let draft = Graph::load(file)?.with(registry.clone()).draft();
+            let (sinks, folder) = (draft.plan.sinks.clone(), draft.folder().into());
+            graphs.declared.push(Declared { name: name.clone(), sinks, folder });
+            let seat = seat_of(&draft, topology)?;
+            if is_host_of(&seat) {
+                graphs.wanted.push((seat, name.clone(), prepare(&draft)?));
+            }
+        }
+        Ok(graphs)
+    }
+}
