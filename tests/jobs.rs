@@ -101,7 +101,9 @@ fn a_step_that_needs_other_nodes_rows_and_a_result_of_raw_readings_are_refused()
         ),
     ] {
         write_job(&site, &[&[POWER], lines].concat());
-        site.run("check job.toml").assert_refused(2, &parts);
+        // A standing graph may keep raw readings, since its sinks can run on the nodes.
+        let code = if parts.contains(&raw) { 0 } else { 2 };
+        site.run("check job.toml").assert_refused(code, &parts);
     }
 }
 

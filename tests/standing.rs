@@ -34,7 +34,7 @@ fn totals(csv: &str) -> Vec<String> {
 
 #[track_caller]
 fn graph_once(site: &Site, holds: impl Fn(&Value) -> bool) -> Value {
-    let graph = |outcome: &Outcome| outcome.json()["graphs"][0].take();
+    let graph = |outcome: &Outcome| outcome.json()["graphs"][0].clone();
     graph(&site.until("status --format json", |o| o.code == 0 && holds(&graph(o))))
 }
 

@@ -116,6 +116,7 @@ impl Runner {
         let (mut events, mut pulling, mut pulls) =
             (Events::default(), BTreeSet::new(), FuturesUnordered::new());
         let mut commits = self.site.commits.clone();
+        let mut troubles = BTreeMap::<String, Trouble>::new();
         loop {
             let senders =
                 Vec::from_iter(worker.inlets().iter().map(|link| self.senders(link, system)));
@@ -149,7 +150,13 @@ impl Runner {
             };
             while let Some((sender, parcel)) = arrived {
                 pulling.remove(&sender);
-                events.parcels.extend(parcel.map(|parcel| (sender, parcel)));
+                let (graph, name) = (&self.graph.name, &sender.1);
+                let trouble = troubles.entry(name.clone()).or_default();
+                match &parcel {
+                    Ok(_) => _ = trouble.clear(),
+                    Err(cause) => trouble.report(format!("graph {graph} waits for {name}: {cause}")),
+                }
+                events.parcels.extend(parcel.ok().flatten().map(|parcel| (sender, parcel)));
                 arrived = pulls.next().now_or_never().flatten();
             }
         }
@@ -174,13 +181,13 @@ impl Runner {
         keeper: ActorRef<Keeper>,
         link: Link,
         taken: Option<Cursor>,
-    ) -> impl Future<Output = Option<Parcel>> + use<> {
+    ) -> impl Future<Output = Result<Option<Parcel>, String>> + use<> {
         let is_pinned = matches!(link.from, Post::Pinned(_));
         let revision = if is_pinned { self.graph.revision } else { self.revision_below };
         let pull = Pull { graph: self.id.clone(), revision, link, taken };
         async move {
-            let parcel = keeper.ask(pull).await.ok().flatten();
-            if parcel.is_none() {
+            let parcel = keeper.ask(pull).await.map_err(|cause| cause.to_string());
+            if !matches!(parcel, Ok(Some(_))) {
                 sleep(PULL_RETRY).await;
             }
             parcel

@@ -34,7 +34,10 @@ pub(super) fn check(file: &Path, draws: bool, registry: Registry) -> Result<(), 
             // It may be meant to run once or to keep running, and each allows what the other does not.
             let draft = graph.draft();
             if let Err(as_job) = job::prepare(&draft, &Default::default()) {
-                standing::prepare(&draft).map_err(|_| as_job)?;
+                if standing::prepare(&draft).is_err() {
+                    return Err(as_job);
+                }
+                eprintln!("note: it is no job: {as_job}");
                 kind = "a standing graph";
             }
         } else {
