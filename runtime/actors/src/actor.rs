@@ -14,6 +14,10 @@ pub trait Message: Serialize + DeserializeOwned + Send + 'static {
     /// position, so any change to the message or its reply needs a new name.
     const NAME: &'static str;
 
+    /// Whether it and its reply give way to all other traffic between hosts. Bulk messages keep
+    /// their order among themselves, but other messages overtake them.
+    const BULK: bool = false;
+
     /// What an ask returns.
     type Reply: Serialize + DeserializeOwned + Send + 'static;
 }
@@ -25,7 +29,7 @@ pub trait Actor: Sized + Send + Unpin + 'static {
     /// Lists the messages that may arrive from other hosts.
     fn messages(accepted: &mut Accepted<Self>);
 
-    /// Runs once, before the first message.
+    /// Runs before the first message, and on each rebuilt actor before its first.
     fn started(&mut self, _context: &mut Context<Self>) {}
 }
 

@@ -6,21 +6,23 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use tokio::sync::oneshot;
 
 use crate::{
-    Actor, Handler, HostName, Message, Reply, SendError, System,
+    Actor, Death, Handler, HostName, Message, Reply, SendError, System,
     mailbox::Mailbox,
     net::{Link, PendingAsk},
     peer::CLIENT_REF_HOST,
+    registrar::Registrar,
     reply::LocalAsker,
     wire::{
         codec::{self, EncodeError},
-        frame::{self, Failure},
+        frame::{self, Failure, Lane},
     },
 };
 
 /// Names an actor of type `A`, on this host or another.
 ///
 /// It is resolved at each send, so it outlives connections and restarts. Sends that are awaited
-/// one after another are handled in that order.
+/// one after another are handled in that order, except that other messages overtake
+/// [bulk](Message::BULK).
 pub struct ActorRef<A> {
     host: HostName,
     name: Arc<str>,
@@ -59,7 +61,7 @@ impl<A: Actor> ActorRef<A> {
             return self.post(system, message, None).await;
         }
         loop {
-            let link = system.links().with_room(&self.host).await?;
+            let link = system.links().with_room(&self.host, Lane::of::<M>(), &self.name).await?;
             if self.write(&link, None, &message)? {
                 return Ok(());
             }
@@ -81,19 +83,31 @@ impl<A: Actor> ActorRef<A> {
             let outcome = outcome.await.unwrap_or(Err(Failure::NoReply));
             return outcome.map_err(|failure| self.explain::<M>(failure));
         }
-        let pending = loop {
-            let link = system.links().with_room(&self.host).await?;
-            let pending = PendingAsk::new(link.clone(), &self.name);
+        let (link, pending) = loop {
+            let link = system.links().with_room(&self.host, Lane::of::<M>(), &self.name).await?;
+            let pending = PendingAsk::new(link.clone(), Lane::of::<M>(), &self.name);
             if self.write(&link, Some(pending.id()), &message)? {
-                break pending;
+                break (link, pending);
             }
         };
         drop(message);
         let outcome = pending.outcome().await;
         let outcome = outcome.ok_or_else(|| SendError::LinkLost { host: self.host.clone() })?;
         let payload = outcome.map_err(|failure| self.explain::<M>(failure))?;
-        attaching_refs_to(system, || codec::decode(&payload))
-            .map_err(|reason| SendError::BadReply { message: M::NAME, reason })
+        attaching_refs_to(system, || codec::decode(&payload)).map_err(|reason| {
+            let error = SendError::BadReply { message: M::NAME, reason };
+            link.tally.update(|stats| stats.bad_payloads += 1);
+            link.refusals.warn(format_args!("refused a reply from {}: {error}", link.peer));
+            error
+        })
+    }
+
+    /// Waits until the actor has stopped, or can no longer be reached. Dropping it ends the watch.
+    pub async fn watch(&self) -> Death {
+        match self.system() {
+            Ok(system) => Registrar::watch(system, &self.host, &self.name).await,
+            Err(error) => Death::Unreachable(error),
+        }
     }
 
     fn system(&self) -> Result<&System, SendError> {
@@ -119,7 +133,7 @@ impl<A: Actor> ActorRef<A> {
         let mailbox =
             mailbox.downcast::<Mailbox<A>>().map_err(|_| explain(Failure::NotAccepted))?;
         let reply = Reply::local(system.identity().clone(), asker);
-        mailbox.post(message, reply).await.map_err(|_| explain(Failure::Stopping))
+        mailbox.post(message, reply).await.map_err(|_| explain(system.absence()))
     }
 
     /// Returns false if the link closed first, so that the message can safely take another.
@@ -130,7 +144,7 @@ impl<A: Actor> ActorRef<A> {
         message: &M,
     ) -> Result<bool, SendError> {
         let write = |buffer: &mut _| frame::write_request(buffer, ask, &self.name, message);
-        match link.requests.push(write).transpose() {
+        match link.request(Lane::of::<M>(), &self.name, write).transpose() {
             Ok(written) => Ok(written.is_some()),
             Err(EncodeError::TooLarge) => {
                 Err(SendError::TooLarge { message: M::NAME, in_reply: false })

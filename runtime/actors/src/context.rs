@@ -4,6 +4,7 @@ use std::{
     cell::RefCell,
     panic::AssertUnwindSafe,
     rc::{Rc, Weak},
+    sync::Arc,
     time::Duration,
 };
 
@@ -13,15 +14,13 @@ use tokio::{
     time::{Instant, MissedTickBehavior, interval_at, sleep},
 };
 
-use crate::{
-    Actor, ActorRef, System,
-    faults::{contain_panic, log_panic},
-};
+use crate::{Actor, ActorRef, Pause, System, vitals::Vitals};
 
-/// An actor's surroundings. Everything started here ends when the actor stops.
+/// An actor's surroundings. Everything started here ends when the actor stops or is rebuilt.
 pub struct Context<A: Actor> {
     myself: ActorRef<A>,
     system: System,
+    vitals: Arc<Vitals>,
     state: Weak<RefCell<ActorState<A>>>,
     /// Plain tasks, because actix polls all of a context's own futures at every wake.
     tasks: JoinSet<()>,
@@ -38,13 +37,27 @@ impl<A: Actor> Context<A> {
         &self.system
     }
 
+    /// Takes no further message until the [`Pause`] is dropped. Tasks and timers go on.
+    ///
+    /// This is how an actor whose work is done elsewhere holds its senders back.
+    pub fn pause(&self) -> Pause {
+        Pause::new(self.vitals.clone())
+    }
+
+    /// Begins [`System::stop_actor`] for this actor.
+    pub fn stop(&self) {
+        if let Ok(mailbox) = self.system.mailbox(self.vitals.name.as_bytes()) {
+            mailbox.close();
+        }
+    }
+
     /// Runs `future` on the system's thread, while the actor goes on handling messages.
     pub fn spawn(&mut self, future: impl Future<Output = ()> + 'static) {
         while self.tasks.try_join_next().is_some() {}
-        let myself = self.myself();
+        let vitals = self.vitals.clone();
         self.tasks.spawn_local(AssertUnwindSafe(future).catch_unwind().map(move |outcome| {
             if let Err(panic) = outcome {
-                log_panic(myself.name(), &*panic);
+                vitals.record_panic(&*panic);
             }
         }));
     }
@@ -78,13 +91,13 @@ impl<A: Actor> Context<A> {
     pub fn every(&mut self, period: Duration, mut action: impl FnMut(&mut A, &mut Self) + 'static) {
         let period = period.max(Duration::from_millis(1));
         let Some(first) = Instant::now().checked_add(period) else { return };
-        let (state, myself) = (self.state.clone(), self.myself());
+        let (state, vitals) = (self.state.clone(), self.vitals.clone());
         self.spawn(async move {
             let mut ticks = interval_at(first, period);
             ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
             loop {
                 ticks.tick().await;
-                contain_panic(myself.name(), || reenter(&state, &mut action));
+                vitals.contain_panic(|| reenter(&state, &mut action));
             }
         });
     }
@@ -113,9 +126,15 @@ pub(crate) struct ActorState<A: Actor> {
 }
 
 impl<A: Actor> ActorState<A> {
-    pub(crate) fn new(actor: A, myself: ActorRef<A>, system: System) -> Rc<RefCell<Self>> {
+    pub(crate) fn new(
+        actor: A,
+        myself: ActorRef<A>,
+        system: System,
+        vitals: Arc<Vitals>,
+    ) -> Rc<RefCell<Self>> {
         Rc::new_cyclic(|state| {
-            let context = Context { myself, system, state: state.clone(), tasks: JoinSet::new() };
+            let context =
+                Context { myself, system, vitals, state: state.clone(), tasks: JoinSet::new() };
             RefCell::new(Self { actor, context })
         })
     }

@@ -8,7 +8,7 @@ use crate::{HostName, MAX_FRAME_BYTES};
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs, reason = "each variant's text shows what its fields are")]
 pub enum SendError {
-    /// Not sent: the host only dials out, and is not connected now.
+    /// Not sent: the host only dials out, is not connected now, and there is no relay to try.
     #[error("host {host} is not connected, and there is no address to dial")]
     NoRoute { host: HostName },
 
@@ -19,6 +19,10 @@ pub enum SendError {
     /// Not sent: one end did not trust the other's certificate.
     #[error("cannot connect to host {host} at {address}: {reason}")]
     CertificateRefused { host: HostName, address: String, reason: String },
+
+    /// Not sent: the host speaks another version of the protocol, or lacks a capability.
+    #[error("host {host} is not compatible: {reason}")]
+    Incompatible { host: HostName, reason: String },
 
     /// The message, or if `in_reply` the reply to it, is over [`MAX_FRAME_BYTES`].
     #[error(

@@ -1,29 +1,13 @@
-//! Keeps a panic from spreading, and a repeated fault from flooding the log.
+//! Keeps a repeated fault from flooding the log.
 
 use std::{
-    any::Any,
     fmt,
-    panic::{AssertUnwindSafe, catch_unwind},
     time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
 
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
-
-/// Runs an actor's code, and logs a panic instead of passing it on.
-#[inline]
-pub(crate) fn contain_panic(actor: &str, code: impl FnOnce()) {
-    if let Err(panic) = catch_unwind(AssertUnwindSafe(code)) {
-        log_panic(actor, &*panic);
-    }
-}
-
-pub(crate) fn log_panic(actor: &str, panic: &(dyn Any + Send)) {
-    let text = panic.downcast_ref::<String>().map(String::as_str);
-    let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
-    tracing::error!("actor {actor} panicked: {}", text.unwrap_or("no message"));
-}
 
 /// Logs one warning in each interval, and counts the rest.
 #[derive(Default)]

@@ -41,17 +41,15 @@
 //! authority.issue(&Peer::Client)?;
 //!
 //! let hub = System::start(SystemConfig {
-//!     identity: Identity::load(dir, &Peer::host("hub"))?,
 //!     bind: Some("127.0.0.1:0".parse()?),
-//!     peers: vec![],
+//!     ..SystemConfig::new(Identity::load(dir, &Peer::host("hub"))?)
 //! })
 //! .await?;
 //! hub.spawn("total", Total(0))?;
 //!
 //! let client = System::start(SystemConfig {
-//!     identity: Identity::load(dir, &Peer::Client)?,
-//!     bind: None,
 //!     peers: vec![("hub".into(), hub.local_address().expect("it listens").to_string())],
+//!     ..SystemConfig::new(Identity::load(dir, &Peer::Client)?)
 //! })
 //! .await?;
 //! let total = client.actor::<Total>("hub", "total");
@@ -66,24 +64,36 @@
 
 mod actor;
 mod actor_ref;
+mod back_off;
+mod capabilities;
 mod certificates;
 mod context;
 mod error;
 mod faults;
+mod life;
 mod mailbox;
 mod net;
 mod peer;
+mod registrar;
 mod reply;
+mod stats;
 mod system;
 mod system_thread;
+mod vitals;
+mod waiting;
 mod wire;
 
 pub use actor::{Accepted, Actor, Handler, Message};
 pub use actor_ref::ActorRef;
+pub use capabilities::Capabilities;
 pub use certificates::{Authority, CertificateError, Identity};
 pub use context::{Context, Inside};
 pub use error::{SendError, SpawnError, StartError};
+pub use net::VirtualSocket;
 pub use peer::{HostName, Peer, is_valid_host_name};
+pub use registrar::Death;
 pub use reply::Reply;
+pub use stats::Stats;
 pub use system::{System, SystemConfig};
+pub use vitals::Pause;
 pub use wire::frame::MAX_FRAME_BYTES;

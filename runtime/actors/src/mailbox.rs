@@ -1,31 +1,35 @@
 //! The actix actor that hosts each of ours, and the bounded way into it.
 
-use std::{any::Any, cell::RefCell, ops::Range, rc::Rc, sync::Arc};
+use std::{any::Any, rc::Rc, sync::Arc, time::Duration};
 
-use actix::{ActorContext, Addr, dev::channel};
-use bytes::Bytes;
+use actix::{ActorContext, ActorFutureExt, Addr, AsyncContext, dev::channel, fut::wrap_future};
 use futures_util::{FutureExt, future::LocalBoxFuture};
-use tokio::sync::Semaphore;
+use tokio::{sync::Semaphore, task::yield_now, time::Instant};
 
 use crate::{
-    Accepted, Actor, ActorRef, Context, Handler, Message, Reply, System,
+    Accepted, Actor, Handler, Message, Reply, System,
     actor_ref::attaching_refs_to,
-    context::ActorState,
-    faults::contain_panic,
-    net::Link,
-    reply::RemoteSender,
-    wire::frame::{Failure, Request},
+    life::{Factory, Life},
+    net::Run,
+    vitals::Vitals,
+    wire::frame::Failure,
 };
 
-/// A local message takes one credit, and a run of frames one for each `BYTES_PER_CREDIT`.
-const CAPACITY_CREDITS: usize = 1024;
-const BYTES_PER_CREDIT: usize = 4096;
+/// For messages from this host. Those from others are bounded by their link's credits.
+const CAPACITY_MESSAGES: usize = 1024;
+
+/// An actor with a long run of frames lets other actors and the network in this often.
+const TURN: Duration = Duration::from_micros(500);
+
+/// Reading the clock costs about as much as handling a small message.
+const MESSAGES_PER_CLOCK_READING: usize = 16;
 
 /// The way into an actor of type `A`.
 pub(crate) struct Mailbox<A: Actor> {
     address: Addr<Hosted<A>>,
-    /// actix ignores its own capacity, so these are the bound. Closed when the actor stops.
-    credits: Arc<Semaphore>,
+    /// actix ignores its own capacity, so this is the bound. Closed when the actor stops.
+    room: Arc<Semaphore>,
+    vitals: Arc<Vitals>,
 }
 
 /// Called on the system's thread, it gives the future that is the actor's whole life.
@@ -36,19 +40,21 @@ pub(crate) struct Closed;
 
 impl<A: Actor> Mailbox<A> {
     pub(crate) fn new(
-        actor: A,
+        name: &str,
+        (actor, factory): (A, Option<Factory<A>>),
         accepted: Accepted<A>,
-        myself: ActorRef<A>,
         system: System,
     ) -> (Self, Launch) {
         let (sender, receiver) = channel::channel(0);
-        let credits = Arc::new(Semaphore::new(CAPACITY_CREDITS));
-        let mailbox = Self { address: Addr::new(sender), credits: credits.clone() };
+        let room = Arc::new(Semaphore::new(CAPACITY_MESSAGES));
+        let vitals = Arc::new(Vitals::new(name.into(), factory.is_some(), system.tally().clone()));
+        let mailbox =
+            Self { address: Addr::new(sender), room: room.clone(), vitals: vitals.clone() };
         let launch = move || {
-            let name = myself.name().into();
-            let state = ActorState::new(actor, myself, system.clone());
-            let hosted = Hosted { name, state, accepted, credits, system };
-            actix::Context::with_receiver(receiver).into_future(hosted).boxed_local()
+            let life = Rc::new(Life::new(vitals, system));
+            let hosted = Hosted { life: life.clone(), accepted, room, turn_began: Instant::now() };
+            let handle_messages = actix::Context::with_receiver(receiver).into_future(hosted);
+            async move { life.run(actor, factory, handle_messages).await }.boxed_local()
         };
         (mailbox, Box::new(launch))
     }
@@ -58,7 +64,7 @@ impl<A: Actor> Mailbox<A> {
     where
         A: Handler<M>,
     {
-        self.credits.acquire().await.map_err(|_| Closed)?.forget();
+        self.room.acquire().await.map_err(|_| Closed)?.forget();
         self.address.do_send(Local { message, reply });
         Ok(())
     }
@@ -66,94 +72,78 @@ impl<A: Actor> Mailbox<A> {
 
 /// A mailbox whose actor's type is not known.
 pub(crate) trait AnyMailbox: Any + Send + Sync {
-    fn credits(&self) -> &Semaphore;
+    fn vitals(&self) -> &Vitals;
 
-    /// Queues a run whose credits have been taken.
-    fn post_paid(&self, run: Run);
+    /// Queues frames from another host, which has spent its credits on them.
+    fn post_run(&self, run: Run);
 
     /// Refuses further messages, and stops the actor after those that are queued.
     fn close(&self);
 }
 
-impl dyn AnyMailbox {
-    /// Queues frames from another host, once there is room.
-    pub(crate) async fn post_run(&self, run: Run) {
-        match self.credits().acquire_many(run.credits() as u32).await {
-            Ok(credits) => {
-                credits.forget();
-                self.post_paid(run);
-            }
-            Err(_) => run.refuse(Failure::Stopping),
-        }
-    }
-}
-
 impl<A: Actor> AnyMailbox for Mailbox<A> {
-    fn credits(&self) -> &Semaphore {
-        &self.credits
+    fn vitals(&self) -> &Vitals {
+        &self.vitals
     }
 
-    fn post_paid(&self, run: Run) {
+    fn post_run(&self, run: Run) {
         self.address.do_send(run);
     }
 
     fn close(&self) {
-        self.credits.close();
+        self.room.close();
+        self.vitals.stopping.cancel();
         self.address.do_send(Stop);
     }
 }
 
-/// The requests for one actor that arrived together. They share one envelope.
-pub(crate) struct Run {
-    pub(crate) link: Arc<Link>,
-    pub(crate) batch: Bytes,
-    /// Where each request lies in `batch`, in the order sent.
-    pub(crate) frames: Vec<Range<usize>>,
-}
-
-impl Run {
-    pub(crate) fn refuse(self, failure: Failure) {
-        for (request, sender) in
-            self.requests().filter(|(request, _)| request.withdrawn().is_none())
-        {
-            sender.refuse(failure, format_args!("{request}"));
-        }
-    }
-
-    fn requests(&self) -> impl Iterator<Item = (Request<'_>, RemoteSender)> {
-        // Every frame parses: it was parsed before, to find its actor.
-        self.frames.iter().filter_map(|frame| {
-            let request = Request::parse(&self.batch[frame.clone()]).ok()?;
-            Some((request, RemoteSender { link: self.link.clone(), ask: request.ask }))
-        })
-    }
-
-    fn credits(&self) -> usize {
-        let bytes: usize = self.frames.iter().map(Range::len).sum();
-        bytes.div_ceil(BYTES_PER_CREDIT).min(CAPACITY_CREDITS)
-    }
-}
-
 struct Hosted<A: Actor> {
-    name: Box<str>,
-    state: Rc<RefCell<ActorState<A>>>,
+    life: Rc<Life<A>>,
     accepted: Accepted<A>,
-    credits: Arc<Semaphore>,
-    system: System,
+    room: Arc<Semaphore>,
+    turn_began: Instant,
 }
 
 impl<A: Actor> Hosted<A> {
-    fn enter(&self, action: impl FnOnce(&mut A, &mut Context<A>)) {
-        contain_panic(&self.name, || self.state.borrow_mut().enter(action));
+    /// Handles `mail`, ahead of the rest of the mailbox, once others have had a turn and the actor
+    /// is ready.
+    fn postpone<M>(&mut self, mail: M, context: &mut actix::Context<Self>)
+    where
+        M: actix::Message<Result = ()> + 'static,
+        Self: actix::Handler<M, Result = ()> + actix::Actor<Context = actix::Context<Self>>,
+    {
+        let vitals = self.life.vitals.clone();
+        let next_turn = wrap_future(async move {
+            yield_now().await;
+            vitals.until(Vitals::is_ready).await;
+        });
+        context.wait(next_turn.map(|(), hosted: &mut Self, context| {
+            hosted.turn_began = Instant::now();
+            actix::Handler::handle(hosted, mail, context);
+        }));
+    }
+
+    /// Handles requests until the run or the actor's turn ends, or the actor pauses.
+    fn take_turn(&self, run: &mut Run) {
+        for count in 1.. {
+            let is_late = || self.turn_began.elapsed() > TURN;
+            if !self.life.vitals.is_ready() || count % MESSAGES_PER_CLOCK_READING == 0 && is_late()
+            {
+                return;
+            }
+            let Some((request, sender)) = run.next_request() else { return };
+            match self.accepted.handler(request.message) {
+                Some(handle) => self
+                    .life
+                    .enter(|actor, context| handle(actor, request.payload, sender, context)),
+                None => sender.turn_away(request, Failure::NotAccepted),
+            }
+        }
     }
 }
 
 impl<A: Actor> actix::Actor for Hosted<A> {
     type Context = actix::Context<Self>;
-
-    fn started(&mut self, _: &mut Self::Context) {
-        self.enter(A::started);
-    }
 }
 
 struct Local<M: Message> {
@@ -168,9 +158,12 @@ impl<M: Message> actix::Message for Local<M> {
 impl<A: Handler<M>, M: Message> actix::Handler<Local<M>> for Hosted<A> {
     type Result = ();
 
-    fn handle(&mut self, Local { message, reply }: Local<M>, _: &mut Self::Context) {
-        self.enter(|actor, context| actor.handle(message, reply, context));
-        self.credits.add_permits(1);
+    fn handle(&mut self, local: Local<M>, context: &mut Self::Context) {
+        if !self.life.vitals.is_ready() {
+            return self.postpone(local, context);
+        }
+        self.life.enter(|actor, context| actor.handle(local.message, local.reply, context));
+        self.room.add_permits(1);
     }
 }
 
@@ -181,23 +174,12 @@ impl actix::Message for Run {
 impl<A: Actor> actix::Handler<Run> for Hosted<A> {
     type Result = ();
 
-    fn handle(&mut self, run: Run, _: &mut Self::Context) {
-        attaching_refs_to(&self.system, || {
-            for (request, sender) in run.requests() {
-                match self.accepted.handler(request.message) {
-                    Some(handle) => {
-                        self.enter(|actor, context| {
-                            handle(actor, request.payload, sender, context)
-                        });
-                    }
-                    None => match request.withdrawn() {
-                        Some(ask) => run.link.close_ask(ask),
-                        None => sender.refuse(Failure::NotAccepted, format_args!("{request}")),
-                    },
-                }
-            }
-        });
-        self.credits.add_permits(run.credits());
+    fn handle(&mut self, mut run: Run, context: &mut Self::Context) {
+        attaching_refs_to(&self.life.system, || self.take_turn(&mut run));
+        if !run.is_finished() {
+            run.return_credits();
+            self.postpone(run, context);
+        }
     }
 }
 

@@ -3,28 +3,38 @@
 //! [`Links`] and [`Link`] are the side that senders see from any thread: queues and tables.
 //! Everything that touches the socket hangs off [`Network`], on the system's thread.
 
+mod bulk_window;
+mod credits;
 mod dial;
 mod endpoint;
+mod goodbye;
 mod handshake;
 mod inbound;
 mod link;
 mod links;
 mod listen;
+mod outbound;
 mod outbox;
+mod reader;
+mod relay;
+mod run;
 mod session;
+mod virtual_socket;
 
 use std::{rc::Rc, time::Duration};
 
 use tokio::{task::spawn_local, time::timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use self::{dial::DialQueue, session::Goodbye};
+pub use self::virtual_socket::VirtualSocket;
+use self::{dial::DialQueues, goodbye::Goodbye, handshake::Greeting, relay::Tunnel};
 pub(crate) use self::{
-    endpoint::Endpoint,
+    endpoint::Socket,
     link::{Link, PendingAsk},
     links::Links,
+    run::Run,
 };
-use crate::{System, faults::ThrottledWarning};
+use crate::{StartError, System, SystemConfig, faults::ThrottledWarning};
 
 /// How long shutdown waits for peers to acknowledge the frames that are still queued.
 const FLUSH_GRACE: Duration = Duration::from_secs(1);
@@ -34,43 +44,84 @@ const GOODBYE_GRACE: Duration = Duration::from_millis(50);
 
 pub(crate) struct Network {
     system: System,
-    endpoint: Endpoint,
-    /// Random at each start, so that peers can tell a restart from a second connection.
-    incarnation: u64,
-    sessions: TaskTracker,
+    direct: Port,
+    relayed: Port,
+    tunnel: Tunnel,
+    greeting: Greeting,
     closing: CancellationToken,
     bad_frames: ThrottledWarning,
 }
 
+/// How a link's packets travel.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Path {
+    Direct,
+    Relayed,
+}
+
 impl Network {
-    pub(crate) fn start(system: System, endpoint: Endpoint, dials: Vec<DialQueue>) -> Rc<Self> {
+    pub(crate) fn start(
+        system: System,
+        config: SystemConfig,
+        socket: Socket,
+        dials: DialQueues,
+    ) -> Result<Rc<Self>, StartError> {
+        let (tunnel, tunnel_socket) = Tunnel::new(system.clone());
+        let port = |socket, listens| {
+            let quic = endpoint::open(&config.identity, socket, listens, system.random())?;
+            Ok(Port { quic, sessions: TaskTracker::new(), closing: CancellationToken::new() })
+        };
         let network = Rc::new(Self {
-            system,
-            endpoint,
-            incarnation: rand::random(),
-            sessions: TaskTracker::new(),
+            direct: port(socket, config.bind.is_some())?,
+            relayed: port(tunnel_socket.into(), true)?,
+            tunnel,
+            greeting: Greeting { incarnation: system.random(), capabilities: config.capabilities },
             closing: CancellationToken::new(),
             bad_frames: ThrottledWarning::default(),
+            system,
         });
-        network.run_until_closing(listen::accept_all(network.clone()));
-        for queue in dials {
-            network.run_until_closing(dial::serve(network.clone(), queue));
+        for path in [Path::Direct, Path::Relayed] {
+            network.run_until_closing(listen::accept_all(network.clone(), path));
         }
-        network
+        network.run_until_closing(dial::serve_all(network.clone(), dials));
+        Ok(network)
     }
 
     pub(crate) async fn close(&self) {
         // The tasks of stopped actors get a turn to be dropped, which fails the asks they held.
         tokio::task::yield_now().await;
         self.closing.cancel();
-        self.sessions.close();
-        let _ = timeout(FLUSH_GRACE, self.sessions.wait()).await;
-        let (code, reason) = Goodbye::ShuttingDown.on_the_wire();
-        self.endpoint.quic.close(code, reason);
-        let _ = timeout(GOODBYE_GRACE, self.endpoint.quic.wait_idle()).await;
+        // Relayed links need the direct ones for their last packets.
+        self.relayed.close().await;
+        self.direct.close().await;
+    }
+
+    fn port(&self, path: Path) -> &Port {
+        match path {
+            Path::Direct => &self.direct,
+            Path::Relayed => &self.relayed,
+        }
     }
 
     fn run_until_closing(&self, task: impl Future<Output = ()> + 'static) {
         spawn_local(self.closing.clone().run_until_cancelled_owned(task));
+    }
+}
+
+/// A QUIC endpoint and the links that use it.
+struct Port {
+    quic: quinn::Endpoint,
+    sessions: TaskTracker,
+    closing: CancellationToken,
+}
+
+impl Port {
+    async fn close(&self) {
+        self.closing.cancel();
+        self.sessions.close();
+        let _ = timeout(FLUSH_GRACE, self.sessions.wait()).await;
+        let (code, reason) = Goodbye::ShuttingDown.on_the_wire();
+        self.quic.close(code, reason);
+        let _ = timeout(GOODBYE_GRACE, self.quic.wait_idle()).await;
     }
 }

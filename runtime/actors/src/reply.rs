@@ -9,7 +9,7 @@ use crate::{
     net::Link,
     wire::{
         codec::EncodeError,
-        frame::{self, Failure},
+        frame::{self, Failure, Lane, Request},
     },
 };
 
@@ -41,7 +41,7 @@ impl<M: Message> Reply<M> {
     pub fn is_abandoned(&self) -> bool {
         match &self.0 {
             Sender::Local { asker, .. } => asker.as_ref().is_some_and(LocalAsker::is_closed),
-            Sender::Remote(RemoteSender { link, ask }) => {
+            Sender::Remote(RemoteSender { link, ask, .. }) => {
                 ask.is_some_and(|ask| link.poll_abandoned(ask, None).is_ready())
             }
         }
@@ -67,7 +67,7 @@ impl<M: Message> Reply<M> {
     async fn abandoned(&mut self) {
         match &mut self.0 {
             Sender::Local { asker: Some(asker), .. } => asker.closed().await,
-            Sender::Remote(RemoteSender { link, ask: Some(ask) }) => {
+            Sender::Remote(RemoteSender { link, ask: Some(ask), .. }) => {
                 poll_fn(|context| link.poll_abandoned(*ask, Some(context.waker()))).await;
             }
             _ => std::future::pending().await,
@@ -97,14 +97,27 @@ pub(crate) type LocalAsker<T> = oneshot::Sender<Result<T, Failure>>;
 /// The sender of a message that came over a link.
 pub(crate) struct RemoteSender {
     pub(crate) link: Arc<Link>,
+    pub(crate) lane: Lane,
     /// `None` for a tell, and once the ask has been answered.
     pub(crate) ask: Option<u64>,
 }
 
 impl RemoteSender {
+    /// Deals with a request that no handler will see: a withdrawal, or a message to refuse.
+    pub(crate) fn turn_away(self, request: Request<'_>, failure: Failure) {
+        match request.withdrawn() {
+            Some(ask) => self.link.close_ask(ask),
+            None => self.refuse(failure, format_args!("{request}")),
+        }
+    }
+
     /// Turns the message away. It is logged here, since the sender of a tell never learns of it.
     pub(crate) fn refuse(mut self, failure: Failure, subject: fmt::Arguments<'_>) {
         if failure != Failure::Stopping {
+            self.link.tally.update(|stats| match failure {
+                Failure::Undecodable => stats.bad_payloads += 1,
+                _ => stats.refused_messages += 1,
+            });
             let peer = &self.link.peer;
             let warning = format_args!("refused a message from {peer}: {failure}: {subject}");
             self.link.refusals.warn(warning);
@@ -114,7 +127,8 @@ impl RemoteSender {
 
     fn answer(&mut self, value: &impl serde::Serialize) {
         let Some(ask) = self.ask else { return };
-        match self.link.replies.push(|buffer| frame::write_reply(buffer, ask, value)) {
+        let replies = &self.link.outboxes(self.lane).replies;
+        match replies.push(|buffer| frame::write_reply(buffer, ask, value)) {
             Some(Err(EncodeError::TooLarge)) => self.fail(Failure::ReplyTooLarge),
             Some(Err(EncodeError::Invalid(problem))) => {
                 tracing::error!("cannot encode a reply: {problem}");
@@ -130,7 +144,8 @@ impl RemoteSender {
     fn fail(&mut self, failure: Failure) {
         if let Some(ask) = self.ask.take() {
             self.link.close_ask(ask);
-            self.link.replies.push(|buffer| frame::write_failure(buffer, ask, failure));
+            let replies = &self.link.outboxes(self.lane).replies;
+            replies.push(|buffer| frame::write_failure(buffer, ask, failure));
         }
     }
 }

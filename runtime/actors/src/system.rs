@@ -4,13 +4,19 @@ use std::{fmt, net::SocketAddr, sync::Arc};
 
 use dashmap::{DashMap, Entry};
 use foldhash::fast::RandomState;
+use parking_lot::Mutex;
+use rand::{RngExt, rngs::StdRng};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Accepted, Actor, ActorRef, HostName, Identity, Peer, SpawnError, StartError,
+    Accepted, Actor, ActorRef, Capabilities, HostName, Identity, Peer, SendError, SpawnError,
+    StartError, Stats, VirtualSocket,
+    life::Factory,
     mailbox::{AnyMailbox, Launch, Mailbox},
     net::Links,
+    registrar::Registrar,
+    stats::Tally,
     system_thread,
     wire::frame::{Failure, MAX_NAME_BYTES},
 };
@@ -24,6 +30,18 @@ pub struct SystemConfig {
     pub bind: Option<SocketAddr>,
     /// The hosts that it may dial, each as `ip:port` or `name:port`, resolved at each dial.
     pub peers: Vec<(HostName, String)>,
+    /// The hosts through which it tries any host that has no address and no link.
+    pub relays: Vec<HostName>,
+    /// What it tells each peer that it has. It warns of a host that lacks any of them.
+    pub capabilities: Capabilities,
+}
+
+impl SystemConfig {
+    /// For a system that does not listen and knows of no other.
+    pub fn new(identity: Identity) -> Self {
+        let capabilities = Capabilities::default();
+        Self { identity, bind: None, peers: Vec::new(), relays: Vec::new(), capabilities }
+    }
 }
 
 /// A handle to one host's actors and links, which run on a thread of their own.
@@ -39,8 +57,52 @@ impl System {
         system_thread::start(config).await
     }
 
-    /// Starts `actor` under `name`. It can be sent to at once.
+    /// Starts a system for a simulation: on `socket`, with its random choices drawn from `seed`,
+    /// and with the caller's thread and clock. It listens on `socket` if `config.bind` is set.
+    ///
+    /// # Panics
+    /// If it is called outside a tokio `LocalSet`.
+    pub fn start_on(
+        config: SystemConfig,
+        socket: VirtualSocket,
+        seed: u64,
+    ) -> Result<Self, StartError> {
+        system_thread::start_here(config, socket, seed)
+    }
+
+    /// Starts `actor` under `name`. It can be sent to at once. After a panic it goes on with the
+    /// state that it had.
     pub fn spawn<A: Actor>(&self, name: &str, actor: A) -> Result<ActorRef<A>, SpawnError> {
+        self.launch(name, actor, None)
+    }
+
+    /// Starts the actor that `factory` builds, and replaces it with a new one after each panic.
+    ///
+    /// Its mailbox waits meanwhile. The pause doubles from 20 ms to 10 s while panics keep coming.
+    pub fn supervise<A: Actor>(
+        &self,
+        name: &str,
+        mut factory: impl FnMut() -> A + Send + 'static,
+    ) -> Result<ActorRef<A>, SpawnError> {
+        self.launch(name, factory(), Some(Box::new(factory)))
+    }
+
+    /// Gives this host's actor `name` up to 2 s to empty its mailbox, then drops it and frees the
+    /// name. Returns whether there was one.
+    pub async fn stop_actor(&self, name: &str) -> bool {
+        let mailbox = self.mailbox(name.as_bytes()).ok().filter(|_| name != Registrar::NAME);
+        let Some(mailbox) = mailbox else { return false };
+        mailbox.close();
+        mailbox.vitals().ended.cancelled().await;
+        true
+    }
+
+    fn launch<A: Actor>(
+        &self,
+        name: &str,
+        actor: A,
+        factory: Option<Factory<A>>,
+    ) -> Result<ActorRef<A>, SpawnError> {
         if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
             return Err(SpawnError::BadName(name.into()));
         }
@@ -49,14 +111,14 @@ impl System {
             return Err(SpawnError::RepeatedMessage(message));
         }
         let myself = self.actor(self.identity().ref_host(), name);
-        let (mailbox, launch) = Mailbox::new(actor, accepted, myself.clone(), self.clone());
+        let (mailbox, launch) = Mailbox::new(name, (actor, factory), accepted, self.clone());
         match self.0.directory.entry(name.as_bytes().into()) {
             Entry::Occupied(_) => return Err(SpawnError::NameTaken(name.into())),
             Entry::Vacant(entry) => entry.insert(Arc::new(mailbox)),
         };
         // Listed before it is launched, so that shutdown finds every actor that runs.
         if self.0.stopping.is_cancelled() || self.0.launches.send(launch).is_err() {
-            self.0.directory.remove(name.as_bytes());
+            self.unlist(name);
             return Err(SpawnError::Stopped);
         }
         Ok(myself)
@@ -65,6 +127,36 @@ impl System {
     /// A ref to the actor `name` on `host`, which may be this one. Nothing is checked or dialled.
     pub fn actor<A: Actor>(&self, host: &str, name: &str) -> ActorRef<A> {
         ActorRef::new(host.into(), name.into(), Some(self.clone()))
+    }
+
+    /// As [`actor`](Self::actor), but it asks `host` whether an actor has that name now.
+    pub async fn look_up<A: Actor>(
+        &self,
+        host: &str,
+        name: &str,
+    ) -> Result<ActorRef<A>, SendError> {
+        match Registrar::has(self, host, name).await? {
+            true => Ok(self.actor(host, name)),
+            false => Err(SendError::NoSuchActor { host: host.into(), actor: name.into() }),
+        }
+    }
+
+    /// Checks that `host`, which is dialled if need be, has all of `needed` in the same versions.
+    pub async fn require(&self, host: &str, needed: &Capabilities) -> Result<(), SendError> {
+        let host = HostName::from(host);
+        let shortfalls = match *host == *self.identity().ref_host() {
+            true => self.0.capabilities.shortfalls(needed),
+            false => self.links().to(&host).await?.capabilities().shortfalls(needed),
+        };
+        if shortfalls.is_empty() {
+            return Ok(());
+        }
+        Err(SendError::Incompatible { host, reason: format!("it {}", shortfalls.join("; ")) })
+    }
+
+    /// What it has counted since it started.
+    pub fn stats(&self) -> Stats {
+        self.0.tally.read()
     }
 
     /// Who this system is.
@@ -98,11 +190,24 @@ impl System {
     }
 
     pub(crate) fn mailbox(&self, actor: &[u8]) -> Result<Arc<dyn AnyMailbox>, Failure> {
-        match self.0.directory.get(actor) {
-            Some(mailbox) => Ok(mailbox.clone()),
-            None if self.0.stopping.is_cancelled() => Err(Failure::Stopping),
-            None => Err(Failure::NoSuchActor),
-        }
+        self.0.directory.get(actor).map(|mailbox| mailbox.clone()).ok_or_else(|| self.absence())
+    }
+
+    /// Why an actor is not there to take a message.
+    pub(crate) fn absence(&self) -> Failure {
+        if self.0.stopping.is_cancelled() { Failure::Stopping } else { Failure::NoSuchActor }
+    }
+
+    pub(crate) fn unlist(&self, actor: &str) {
+        self.0.directory.remove(actor.as_bytes());
+    }
+
+    pub(crate) fn tally(&self) -> &Tally {
+        &self.0.tally
+    }
+
+    pub(crate) fn random(&self) -> u64 {
+        self.0.random.lock().random()
     }
 
     pub(crate) fn close_mailboxes(&self) {
@@ -126,6 +231,9 @@ pub(crate) struct Shared {
     /// Keyed by the name's bytes, as frames give it.
     pub(crate) directory: DashMap<Box<[u8]>, Arc<dyn AnyMailbox>, RandomState>,
     pub(crate) links: Links,
+    pub(crate) capabilities: Capabilities,
+    pub(crate) tally: Tally,
+    pub(crate) random: Mutex<StdRng>,
     pub(crate) launches: mpsc::UnboundedSender<Launch>,
     pub(crate) stopping: CancellationToken,
     pub(crate) stopped: CancellationToken,

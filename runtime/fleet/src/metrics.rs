@@ -88,7 +88,8 @@ impl Metrics {
         });
     }
 
-    fn report(&self, emit: impl Fn()) {
+    /// Calls `emit` once for each recorder, which its `metrics` macros then reach.
+    pub fn report(&self, emit: impl Fn()) {
         self.0.iter().for_each(|recorder| with_local_recorder(&**recorder, &emit));
     }
 }

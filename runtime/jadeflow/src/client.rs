@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use jadeflow_actors::{ActorRef, Handler, Message, Peer};
+use jadeflow_actors::{Actor, ActorRef, Handler, Message, Peer};
 use jadeflow_fleet::{Jadelet, Master, ParameterServer, Retire, Role, Roll, Undeploy};
 use jadeflow_flow::unknown;
 
@@ -91,6 +91,11 @@ impl Client {
         let known =
             clusters.iter().map(|cluster| &cluster.name).chain(nodes.iter().map(|(node, _)| *node));
         Err(Error::Invalid(unknown("node or cluster", name, known)))
+    }
+
+    /// The actor called `name` on `host`, which must have an address and be running it now.
+    pub async fn actor<A: Actor>(&self, host: &str, name: &str) -> Result<ActorRef<A>, Error> {
+        Ok(self.system.look_up(host, name).await?)
     }
 
     /// Closes the connections, so that hosts need not wait for them to time out. Clones close too.

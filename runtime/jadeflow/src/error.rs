@@ -1,6 +1,6 @@
 //! Why something that an application asked for did not happen.
 
-use jadeflow_actors::{CertificateError, SendError, StartError};
+use jadeflow_actors::{CertificateError, SendError, SpawnError, StartError};
 use jadeflow_fleet::{CounterOffer, Refusal};
 use jadeflow_learn::forecast::Unfit;
 use jadeflow_topology::Problems;
@@ -90,5 +90,11 @@ impl From<Refusal> for Error {
                 Self::Invalid(messages.join("\n"))
             }
         }
+    }
+}
+
+impl From<SpawnError> for Error {
+    fn from(error: SpawnError) -> Self {
+        Self::Failed(error.to_string())
     }
 }

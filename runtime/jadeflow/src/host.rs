@@ -7,7 +7,10 @@ use jadeflow_fleet::{Input, Launch, Metrics};
 use jadeflow_flow::unknown;
 use metrics::Recorder;
 
-use crate::{Error, Registry, Service, Topology, http, identity::OwnedSystem, issue_certificates};
+use crate::{
+    Error, Registry, Service, Topology, actor_metrics::ActorMetrics, http, identity::OwnedSystem,
+    issue_certificates,
+};
 
 /// One running host of a topology, or all of them.
 ///
@@ -48,6 +51,14 @@ impl Host {
             [(_, input)] => Ok(input.clone()),
             _ => Err(Error::Invalid(unknown("input", sensor, self.inputs.iter().map(|i| &i.0)))),
         }
+    }
+
+    /// The actors of the host called `name`, which must run here. Use it to spawn, supervise and
+    /// reach your own.
+    pub fn actors(&self, name: &str) -> Result<&System, Error> {
+        let absent = || Error::Invalid(format!("host {name} does not run in this process"));
+        let mut systems = self.systems.iter().map(|system| &**system);
+        systems.find(|system| *system.identity() == Peer::host(name)).ok_or_else(absent)
     }
 
     /// Commits what its inputs hold, stops, and waits until the ports and the stores are free.
@@ -128,6 +139,7 @@ impl HostBuilder {
                 (server, metrics) = http::serve(address, metrics).await?;
                 host.servers.push(server);
             }
+            handle.spawn(ActorMetrics::NAME, ActorMetrics(metrics.clone()))?;
             started.push((name, handle, metrics));
         }
         let launch = move |Self { topology, registry, .. }: &Self| {

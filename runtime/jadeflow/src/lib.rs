@@ -35,6 +35,7 @@
 //! }
 //! ```
 
+mod actor_metrics;
 mod aggregation;
 mod answer;
 mod app;
@@ -117,6 +118,10 @@ async fn off_thread<T: Send + 'static>(
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/actors.md")]
+struct ActorsGuide;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/forecasting.md")]

@@ -1,6 +1,6 @@
 //! Dials one host on demand, on behalf of every sender that waits for it.
 
-use std::{net::SocketAddr, ops::Range, rc::Rc, sync::Arc, time::Duration};
+use std::{fmt, net::SocketAddr, ops::Range, rc::Rc, sync::Arc, time::Duration};
 
 use futures_util::{
     FutureExt, StreamExt,
@@ -11,43 +11,78 @@ use quinn::Connecting;
 use tokio::{
     net::lookup_host,
     sync::{mpsc, oneshot},
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 
-use super::{Link, Network, handshake::HandshakeError, session};
-use crate::{HostName, Peer, SendError, certificates::dns_name};
+use super::{Link, Network, Path, handshake::HandshakeError, relay::Route, session};
+use crate::{HostName, Peer, SendError, back_off::BackOff, certificates::dns_name};
 
 /// Senders are told "no answer" after this. The attempt goes on, so a slow link still connects.
 const ANSWER_PATIENCE: Duration = Duration::from_secs(1);
 
-/// The pause after a failure. Jitter keeps hosts that lost one parent from dialling in step.
-const BACK_OFF_MILLISECONDS: Range<u64> = 25..100;
+/// Senders wait through the pause after a failure, so even the longest is short.
+const PAUSES: Range<Duration> = Duration::from_millis(50)..Duration::from_secs(1);
 
 pub(super) type Waiter = oneshot::Sender<Result<Arc<Link>, SendError>>;
 
 /// The senders that need a link to one host.
 pub(crate) struct DialQueue {
     pub(super) host: HostName,
-    pub(super) address: String,
+    pub(super) way: Way,
     pub(super) waiters: mpsc::UnboundedReceiver<Waiter>,
+}
+
+/// Gives one queue for each host, when that is first sent to.
+pub(super) type DialQueues = mpsc::UnboundedReceiver<DialQueue>;
+
+/// Where a host is to be found.
+pub(super) enum Way {
+    Address(String),
+    Relays(Vec<HostName>),
+}
+
+impl Way {
+    fn path(&self) -> Path {
+        match self {
+            Self::Address(_) => Path::Direct,
+            Self::Relays(_) => Path::Relayed,
+        }
+    }
+}
+
+impl fmt::Display for Way {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Address(address) => formatter.write_str(address),
+            Self::Relays(relays) => write!(formatter, "relay {}", relays.join(" or ")),
+        }
+    }
 }
 
 /// Ends when the host first answers, which is before the handshake is complete.
 type Attempt<'a> = LocalBoxFuture<'a, Result<Connecting, HandshakeError>>;
 
-pub(super) async fn serve(network: Rc<Network>, queue: DialQueue) {
-    let DialQueue { host, address, mut waiters } = queue;
+pub(super) async fn serve_all(network: Rc<Network>, mut queues: DialQueues) {
+    while let Some(queue) = queues.recv().await {
+        network.run_until_closing(serve(network.clone(), queue));
+    }
+}
+
+async fn serve(network: Rc<Network>, queue: DialQueue) {
+    let DialQueue { host, way, mut waiters } = queue;
+    let mut back_off = BackOff::new(PAUSES, network.system.random());
     let links = network.system.links();
     let mut attempts = FuturesUnordered::<Attempt>::new();
     loop {
         let (first_waiter, answer) = tokio::select! {
+            biased;
             Some(waiter) = waiters.recv() => {
                 if let Some(link) = links.open_link(&host) {
                     let _ = waiter.send(Ok(link));
                     continue;
                 }
                 // A fresh attempt, since older ones retransmit ever more rarely.
-                attempts.push(knock(&network, &host, &address).boxed_local());
+                attempts.push(knock(&network, &host, &way).boxed_local());
                 (Some(waiter), first_answer(&mut attempts).await)
             }
             Some(late_answer) = attempts.next() => match late_answer {
@@ -57,22 +92,25 @@ pub(super) async fn serve(network: Rc<Network>, queue: DialQueue) {
             else => return,
         };
         let dialled = match answer {
-            Ok(connecting) => complete(&network, &host, connecting).await,
+            Ok(connecting) => complete(&network, &host, way.path(), connecting).await,
             Err(error) => Err(error),
         };
         // The host may have dialled us meanwhile. Waiters must get the link that later sends will
         // find in the table, or their messages could be overtaken.
         let outcome = links.open_link(&host).map_or(dialled, Ok);
-        let outcome = outcome.map_err(|error| explain(error, &host, &address));
+        let outcome = outcome.map_err(|error| explain(error, &host, &way));
         let later_waiters = std::iter::from_fn(|| waiters.try_recv().ok());
         for waiter in first_waiter.into_iter().chain(later_waiters) {
             let _ = waiter.send(outcome.clone());
         }
         match outcome {
-            Ok(_) => attempts.clear(),
+            Ok(_) => {
+                attempts.clear();
+                back_off.reset();
+            }
             Err(error) => {
                 tracing::debug!("{error}");
-                sleep(Duration::from_millis(rand::random_range(BACK_OFF_MILLISECONDS))).await;
+                sleep(back_off.after_failure(Instant::now())).await;
             }
         }
     }
@@ -93,21 +131,33 @@ async fn first_answer(
     timeout(ANSWER_PATIENCE, answer).await.ok().flatten().unwrap_or(Err(HandshakeError::NoAnswer))
 }
 
-/// Tries all that `address` resolves to at once, since a name may list some that are not in use.
+/// Tries every address or relay at once, since some may not be in use.
 async fn knock(
     network: &Network,
     host: &HostName,
-    address: &str,
+    way: &Way,
 ) -> Result<Connecting, HandshakeError> {
     let certified_name = dns_name(&Peer::Host(host.clone()));
     let knock_at = async |address: SocketAddr| {
-        let connecting = network.endpoint.quic.connect(address, &certified_name);
+        let connecting = network.port(way.path()).quic.connect(address, &certified_name);
         let mut connecting = connecting.map_err(HandshakeError::other)?;
         connecting.handshake_data().await?;
         Ok(connecting)
     };
-    let resolved = lookup_host(address).await.map_err(HandshakeError::other)?;
-    let knocks: Vec<_> = resolved.map(|address| Box::pin(knock_at(address))).collect();
+    let knock_through = async |relay: &HostName| {
+        network.system.links().to(relay).await.map_err(HandshakeError::other)?;
+        let address = network.tunnel.address_of(Route { relay: relay.clone(), host: host.clone() });
+        knock_at(address.ok_or_else(|| HandshakeError::other("too many relayed routes"))?).await
+    };
+    let knocks: Vec<_> = match way {
+        Way::Address(address) => {
+            let resolved = lookup_host(address).await.map_err(HandshakeError::other)?;
+            resolved.map(|address| knock_at(address).boxed_local()).collect()
+        }
+        Way::Relays(relays) => {
+            relays.iter().map(|relay| knock_through(relay).boxed_local()).collect()
+        }
+    };
     if knocks.is_empty() {
         return Err(HandshakeError::other("the name has no address"));
     }
@@ -118,18 +168,20 @@ async fn knock(
 async fn complete(
     network: &Rc<Network>,
     host: &HostName,
+    path: Path,
     connecting: Connecting,
 ) -> Result<Arc<Link>, HandshakeError> {
     match network.system.links().open_link(host) {
         Some(link) => Ok(link),
-        None => session::establish(network, connecting).await,
+        None => session::establish(network, path, connecting).await,
     }
 }
 
-fn explain(error: HandshakeError, host: &HostName, address: &str) -> SendError {
-    let (host, address, reason) = (host.clone(), address.to_owned(), error.to_string());
+fn explain(error: HandshakeError, host: &HostName, way: &Way) -> SendError {
+    let (host, address, reason) = (host.clone(), way.to_string(), error.to_string());
     match error {
         HandshakeError::Certificate(_) => SendError::CertificateRefused { host, address, reason },
+        HandshakeError::Incompatible(_) => SendError::Incompatible { host, reason },
         _ => SendError::Unreachable { host, address, reason },
     }
 }

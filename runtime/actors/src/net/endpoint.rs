@@ -9,20 +9,22 @@ use std::{
 };
 
 use quinn::{
-    ClientConfig, EndpointConfig, MtuDiscoveryConfig, ServerConfig, TokioRuntime, TransportConfig,
-    VarInt,
+    AsyncUdpSocket, ClientConfig, Endpoint, EndpointConfig, MtuDiscoveryConfig, Runtime,
+    ServerConfig, TokioRuntime, TransportConfig, VarInt,
     congestion::CubicConfig,
     crypto::rustls::{QuicClientConfig, QuicServerConfig},
 };
 use quinn_proto::HashedConnectionIdGenerator;
+use rand::{RngExt, SeedableRng, rngs::StdRng};
 use ring::hmac;
 use rustls::{client::Resumption, server::WebPkiClientVerifier, version::TLS13};
-use socket2::{Domain, Protocol, Socket, Type};
+use socket2::{Domain, Protocol, Type};
 
+use super::VirtualSocket;
 use crate::{Identity, StartError, certificates::crypto_provider};
 
-/// The version changes with any change to the greeting or the layout of frames.
-const PROTOCOL: &[u8] = b"jadeflow/1";
+/// It holds no version, because TLS could not say which two differ. The greeting does.
+const PROTOCOL: &[u8] = b"jadeflow";
 
 /// A dead peer is noticed within the sum of these two, which must stay under five seconds.
 const KEEP_ALIVE: Duration = Duration::from_secs(1);
@@ -31,7 +33,7 @@ const IDLE_TIMEOUT_MILLISECONDS: u32 = 3500;
 /// Sets how soon a lost first packet is sent again: thrice within a dial's patience.
 const INITIAL_ROUND_TRIP: Duration = Duration::from_millis(100);
 
-const STREAM_WINDOW_BYTES: u32 = 2 << 20;
+pub(super) const STREAM_WINDOW_BYTES: u32 = 2 << 20;
 
 /// Packets start small and grow to this only where probes get through, as with jumbo frames or on
 /// loopback. quinn hands the kernel ten at once, and together they must fit in 64 KiB.
@@ -40,30 +42,48 @@ const MAX_PACKET_BYTES: u16 = 6500;
 /// With the usual default, loopback loses packets under load. The kernel may grant less.
 const SOCKET_BUFFER_BYTES: usize = 4 << 20;
 
-pub(crate) struct Endpoint {
-    pub(super) quic: quinn::Endpoint,
-    pub(crate) listening_on: Option<SocketAddr>,
-}
+/// What an endpoint sends and receives on.
+pub(crate) struct Socket(Arc<dyn AsyncUdpSocket>);
 
-impl Endpoint {
-    /// Must be called inside the runtime that will drive the socket.
-    pub(crate) fn bind(identity: &Identity, bind: Option<SocketAddr>) -> Result<Self, StartError> {
-        let (client, server) =
-            configure(identity).map_err(|problem| StartError::Tls(problem.to_string()))?;
-        let socket = match bind {
-            Some(address) => open(address).map_err(|cause| StartError::Bind { address, cause })?,
-            None => open((Ipv6Addr::UNSPECIFIED, 0).into())
-                .or_else(|_| open((Ipv4Addr::UNSPECIFIED, 0).into()))
+impl Socket {
+    /// Takes any port if `address` is `None`. Must be called inside the runtime that will drive it.
+    pub(crate) fn bind(address: Option<SocketAddr>) -> Result<Self, StartError> {
+        let socket = match address {
+            Some(address) => bind(address).map_err(|cause| StartError::Bind { address, cause })?,
+            None => bind((Ipv6Addr::UNSPECIFIED, 0).into())
+                .or_else(|_| bind((Ipv4Addr::UNSPECIFIED, 0).into()))
                 .map_err(StartError::Resources)?,
         };
-        let listening_on = bind.and(socket.local_addr().ok());
-        let (mut config, server) = (restart_proof_config(identity), bind.and(Some(server)));
-        config.max_udp_payload_size(MAX_PACKET_BYTES).expect("QUIC allows packets of this size");
-        let mut quic = quinn::Endpoint::new(config, server, socket, Arc::new(TokioRuntime))
-            .map_err(StartError::Resources)?;
-        quic.set_default_client_config(client);
-        Ok(Self { quic, listening_on })
+        TokioRuntime.wrap_udp_socket(socket).map(Self).map_err(StartError::Resources)
     }
+
+    pub(crate) fn address(&self) -> Option<SocketAddr> {
+        self.0.local_addr().ok()
+    }
+}
+
+impl From<VirtualSocket> for Socket {
+    fn from(socket: VirtualSocket) -> Self {
+        Self(socket.for_quic())
+    }
+}
+
+pub(super) fn open(
+    identity: &Identity,
+    Socket(socket): Socket,
+    listens: bool,
+    seed: u64,
+) -> Result<Endpoint, StartError> {
+    let (client, server) =
+        configure(identity).map_err(|problem| StartError::Tls(problem.to_string()))?;
+    let (mut config, server) = (restart_proof_config(identity), listens.then_some(server));
+    config.max_udp_payload_size(MAX_PACKET_BYTES).expect("QUIC allows packets of this size");
+    config.rng_seed(Some(StdRng::seed_from_u64(seed).random()));
+    let mut quic =
+        Endpoint::new_with_abstract_socket(config, server, socket, Arc::new(TokioRuntime))
+            .map_err(StartError::Resources)?;
+    quic.set_default_client_config(client);
+    Ok(quic)
 }
 
 /// An IPv6 socket reports an IPv4 peer as `[::ffff:a.b.c.d]`. This undoes that, for logs.
@@ -72,8 +92,9 @@ pub(super) fn plain(mut address: SocketAddr) -> SocketAddr {
     address
 }
 
-fn open(address: SocketAddr) -> io::Result<UdpSocket> {
-    let socket = Socket::new(Domain::for_address(address), Type::DGRAM, Some(Protocol::UDP))?;
+fn bind(address: SocketAddr) -> io::Result<UdpSocket> {
+    let socket =
+        socket2::Socket::new(Domain::for_address(address), Type::DGRAM, Some(Protocol::UDP))?;
     if address.is_ipv6() {
         socket.set_only_v6(false)?;
     }
@@ -138,12 +159,12 @@ fn transport() -> TransportConfig {
         .keep_alive_interval(Some(KEEP_ALIVE))
         .max_idle_timeout(Some(VarInt::from_u32(IDLE_TIMEOUT_MILLISECONDS).into()))
         .initial_rtt(INITIAL_ROUND_TRIP)
-        .max_concurrent_bidi_streams(1u32.into())
+        .max_concurrent_bidi_streams(3u32.into())
         .max_concurrent_uni_streams(0u32.into())
         .datagram_receive_buffer_size(None)
         .stream_receive_window(STREAM_WINDOW_BYTES.into())
-        // Well above one stream's window, so that stalled requests never starve replies.
-        .receive_window((4 * STREAM_WINDOW_BYTES).into())
-        .send_window((4 * STREAM_WINDOW_BYTES).into());
+        // Above the sum of the six streams' windows, so that no stream can starve another.
+        .receive_window((8 * STREAM_WINDOW_BYTES).into())
+        .send_window((8 * STREAM_WINDOW_BYTES).into());
     transport
 }

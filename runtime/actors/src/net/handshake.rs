@@ -4,26 +4,54 @@ use std::{fmt::Display, time::Duration};
 
 use quinn::{
     Connecting, Connection, ConnectionError, ReadError, ReadExactError, RecvStream, SendStream,
-    TransportErrorCode, WriteError,
+    Side, TransportErrorCode, WriteError,
 };
 use rustls::{AlertDescription, pki_types::CertificateDer};
+use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
-use crate::{Peer, certificates::certified_peer};
+use super::goodbye::{Goodbye, INCOMPATIBLE};
+use crate::{Capabilities, Peer, certificates::certified_peer, wire::codec};
+
+/// It changes with any change to the greeting, the streams or the layout of frames. Every version
+/// starts its first stream with this number, so that any two can tell how they differ.
+const PROTOCOL_VERSION: u32 = 2;
+
+const MAX_GREETING_BYTES: usize = 1 << 20;
 
 /// Keep-alives would otherwise let a peer that never says hello hold a connection for ever.
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(15);
+
+/// What each end says of itself.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Greeting {
+    /// Random at each start, so that peers can tell a restart from a second connection.
+    pub(super) incarnation: u64,
+    pub(super) capabilities: Capabilities,
+}
 
 /// A connection on which both ends have accepted each other.
 pub(super) struct Greeted {
     pub(super) connection: Connection,
     pub(super) peer: Peer,
-    pub(super) peer_incarnation: u64,
-    /// Carries our requests out and their replies back.
-    pub(super) our_stream: (SendStream, RecvStream),
-    /// Carries their requests in and our replies back.
-    pub(super) their_stream: (SendStream, RecvStream),
+    pub(super) greeting: Greeting,
+    pub(super) reading: Streams<RecvStream>,
+    pub(super) writing: Streams<SendStream>,
 }
+
+/// Each end opens three streams. Its requests go out on them, and the replies come back.
+pub(super) struct Streams<S> {
+    pub(super) requests: Lanes<S>,
+    pub(super) replies: Lanes<S>,
+}
+
+pub(super) struct Lanes<S> {
+    pub(super) control: S,
+    pub(super) bulk: S,
+    pub(super) relay: S,
+}
+
+type Halves = (Lanes<SendStream>, Lanes<RecvStream>);
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum HandshakeError {
@@ -32,35 +60,103 @@ pub(super) enum HandshakeError {
     #[error("{0}")]
     Certificate(&'static str),
     #[error("{0}")]
+    Incompatible(String),
+    #[error("its greeting is malformed: {0}")]
+    BadGreeting(String),
+    #[error("{0}")]
     Other(String),
 }
 
-/// Completes TLS, then trades incarnations.
+/// Completes TLS, then trades greetings.
 ///
 /// In TLS 1.3 the dialler finishes before the listener has checked its certificate, so only the
 /// listener's greeting proves that it was accepted.
 pub(super) async fn greet(
     connecting: Connecting,
-    incarnation: u64,
+    ours: &Greeting,
 ) -> Result<Greeted, HandshakeError> {
     let greet = async {
         let connection = connecting.await?;
         let peer = identify(&connection)
             .ok_or(HandshakeError::Certificate("its certificate names no host or client"))?;
-        let mut our_stream = connection.open_bi().await?;
-        our_stream.0.write_all(&incarnation.to_le_bytes()).await?;
-        let mut their_stream = connection.accept_bi().await?;
-        let mut greeting = [0; size_of::<u64>()];
-        their_stream.1.read_exact(&mut greeting).await?;
-        let peer_incarnation = u64::from_le_bytes(greeting);
-        Ok(Greeted { connection, peer, peer_incarnation, our_stream, their_stream })
+        let ((requests_out, replies_in), (greeting, (replies_out, requests_in))) =
+            tokio::try_join!(biased; speak(&connection, ours), listen(&connection))?;
+        let reading = Streams { requests: requests_in, replies: replies_in };
+        let writing = Streams { requests: requests_out, replies: replies_out };
+        Ok(Greeted { connection, peer, greeting, reading, writing })
     };
     timeout(HANDSHAKE_LIMIT, greet).await.unwrap_or(Err(HandshakeError::NoAnswer))
+}
+
+async fn speak(connection: &Connection, greeting: &Greeting) -> Result<Halves, HandshakeError> {
+    let mut body = Vec::new();
+    codec::encode(greeting, &mut body, MAX_GREETING_BYTES)
+        .map_err(|_| HandshakeError::other("this host has too many capabilities to list"))?;
+    let header = [PROTOCOL_VERSION, body.len() as u32].map(u32::to_le_bytes);
+    let open = async |opening: &[u8]| {
+        let mut stream = connection.open_bi().await?;
+        stream.0.write_all(opening).await?;
+        Ok::<_, HandshakeError>(stream)
+    };
+    let control = open(&[header.as_flattened(), &body].concat()).await?;
+    // A stream is invisible until it is written to.
+    Ok(halves(control, open(&[0]).await?, open(&[0]).await?))
+}
+
+async fn listen(connection: &Connection) -> Result<(Greeting, Halves), HandshakeError> {
+    let mut control = connection.accept_bi().await?;
+    check_version(connection, u32::from_le_bytes(read_array(&mut control.1).await?))?;
+    let malformed = |problem| {
+        Goodbye::BadFrame.close(connection);
+        HandshakeError::BadGreeting(problem)
+    };
+    let length = u32::from_le_bytes(read_array(&mut control.1).await?) as usize;
+    if length > MAX_GREETING_BYTES {
+        return Err(malformed("it is too long".into()));
+    }
+    let mut body = vec![0; length];
+    control.1.read_exact(&mut body).await?;
+    let greeting = codec::decode(&body).map_err(malformed)?;
+    let accept = async || {
+        let mut stream = connection.accept_bi().await?;
+        read_array::<1>(&mut stream.1).await?;
+        Ok::<_, HandshakeError>(stream)
+    };
+    Ok((greeting, halves(control, accept().await?, accept().await?)))
+}
+
+fn check_version(connection: &Connection, theirs: u32) -> Result<(), HandshakeError> {
+    let (dialler, listener) = match connection.side() {
+        _ if theirs == PROTOCOL_VERSION => return Ok(()),
+        Side::Client => (PROTOCOL_VERSION, theirs),
+        Side::Server => (theirs, PROTOCOL_VERSION),
+    };
+    // Worded for both ends, since the close may reach the peer before our greeting does.
+    let reason =
+        format!("the dialler speaks protocol version {dialler}, and the listener {listener}");
+    connection.close(INCOMPATIBLE, reason.as_bytes());
+    Err(HandshakeError::Incompatible(reason))
+}
+
+async fn read_array<const N: usize>(stream: &mut RecvStream) -> Result<[u8; N], HandshakeError> {
+    let mut bytes = [0; N];
+    stream.read_exact(&mut bytes).await?;
+    Ok(bytes)
+}
+
+fn halves<S, R>(control: (S, R), bulk: (S, R), relay: (S, R)) -> (Lanes<S>, Lanes<R>) {
+    let sending = Lanes { control: control.0, bulk: bulk.0, relay: relay.0 };
+    (sending, Lanes { control: control.1, bulk: bulk.1, relay: relay.1 })
 }
 
 impl HandshakeError {
     pub(super) fn other(reason: impl Display) -> Self {
         Self::Other(reason.to_string())
+    }
+
+    /// Whether the fault lies with one of the two ends, and not with the network.
+    pub(super) fn is_refusal(&self) -> bool {
+        matches!(self, Self::Certificate(_) | Self::Incompatible(_) | Self::BadGreeting(_))
     }
 }
 
@@ -71,6 +167,9 @@ impl From<ConnectionError> for HandshakeError {
             ConnectionError::TimedOut => return Self::NoAnswer,
             ConnectionError::TransportError(error) => (error.code, true),
             ConnectionError::ConnectionClosed(close) => (close.error_code, false),
+            ConnectionError::ApplicationClosed(close) if close.error_code == INCOMPATIBLE => {
+                return Self::Incompatible(close.reason.escape_ascii().to_string());
+            }
             _ => return Self::other(error),
         };
         let is = |alert| code == TransportErrorCode::crypto(u8::from(alert));
@@ -88,7 +187,7 @@ impl From<ConnectionError> for HandshakeError {
         } else if is(CertificateRequired) {
             either("it has no certificate", "it refused our certificate")
         } else if is(NoApplicationProtocol) {
-            Self::other("it speaks another protocol, or another version of this one")
+            Self::Incompatible("the two ends speak different protocols".into())
         } else {
             Self::other(error)
         }

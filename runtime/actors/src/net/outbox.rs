@@ -5,8 +5,17 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use crate::waiting::until;
+
 /// Senders wait once this much is queued. The frame that crosses the line may be of any size.
 const CAPACITY_BYTES: usize = 256 << 10;
+
+/// What a host writes in one lane.
+#[derive(Default)]
+pub(crate) struct Outboxes {
+    pub(crate) requests: Outbox,
+    pub(crate) replies: Outbox,
+}
 
 /// Any thread appends frames; one writer takes all that have gathered, with no timer.
 #[derive(Default)]
@@ -22,12 +31,12 @@ pub(crate) struct Outbox {
 impl Outbox {
     /// Waits until there is room, or until there never will be.
     pub(crate) async fn room(&self) {
-        while self.full.load(Ordering::Acquire) {
-            let emptied = self.emptied.notified();
-            if self.full.load(Ordering::Acquire) {
-                emptied.await;
-            }
-        }
+        until(&self.emptied, || self.has_room()).await;
+    }
+
+    #[inline]
+    pub(crate) fn has_room(&self) -> bool {
+        !self.full.load(Ordering::Acquire)
     }
 
     /// Lets `write` append frames, whether or not there is room. `None` if the outbox is closed.

@@ -6,17 +6,20 @@
 //!         | 2 ask:u64 actor:name message:name payload   an ask
 //!         | 3 ask:u64 payload                           its reply
 //!         | 4 ask:u64 failure:u8                        why there is no reply
+//!         | 5 lane:u8 bytes:u32 actor:name              the actor has handled this much more
+//!         | 6 direction:u8 bytes:u32                    this much more bulk has been read
+//!         | 7 host:name packet                          a QUIC packet to relay, or relayed
 //! ```
 //!
 //! A tell with an empty message name withdraws the ask whose number is its payload. It goes through
 //! the actor's mailbox, so it cannot overtake that ask.
 
-use std::{fmt, ops::Range};
+use std::{convert::Infallible, fmt, ops::Range};
 
 use serde::Serialize;
 
 use super::codec::{self, EncodeError};
-use crate::Message;
+use crate::{Message, is_valid_host_name};
 
 /// The most that one message or reply may take on the wire, with its header.
 pub const MAX_FRAME_BYTES: usize = 64 << 20;
@@ -28,6 +31,29 @@ const TELL: u8 = 1;
 const ASK: u8 = 2;
 const REPLY: u8 = 3;
 const FAILURE: u8 = 4;
+const CREDIT: u8 = 5;
+const PROGRESS: u8 = 6;
+const PACKET: u8 = 7;
+
+/// Which pair of streams a message and its reply take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Lane {
+    Control = 0,
+    Bulk = 1,
+}
+
+impl Lane {
+    pub(crate) const fn of<M: Message>() -> Self {
+        if M::BULK { Self::Bulk } else { Self::Control }
+    }
+}
+
+/// One of the two streams that a host writes in a lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Direction {
+    Requests = 0,
+    Replies = 1,
+}
 
 /// A tell or an ask.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,11 +64,20 @@ pub(crate) struct Request<'a> {
     pub(crate) payload: &'a [u8],
 }
 
-/// The answer to an ask.
+/// What comes back to the sender of requests.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Response<'a> {
-    pub(crate) ask: u64,
-    pub(crate) outcome: Result<&'a [u8], Failure>,
+pub(crate) enum Response<'a> {
+    Answer { ask: u64, outcome: Result<&'a [u8], Failure> },
+    Credit { lane: Lane, actor: &'a [u8], bytes: usize },
+    Progress { direction: Direction, bytes: usize },
+}
+
+/// A packet of a relayed link.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Packet<'a> {
+    /// Its destination on the way to the relay, and its source from there on.
+    pub(crate) host: &'a str,
+    pub(crate) bytes: &'a [u8],
 }
 
 /// Why an ask has no reply. It is a bare code, so that no name or address travels in it.
@@ -120,14 +155,28 @@ pub(crate) fn write_reply(
 }
 
 pub(crate) fn write_failure(buffer: &mut Vec<u8>, ask: u64, failure: Failure) {
-    let Ok(()) = write_frame::<std::convert::Infallible>(buffer, |buffer, _| {
-        write_kind_and_ask(buffer, FAILURE, ask);
-        buffer.push(failure as u8);
-        Ok(())
-    });
+    write_fields(buffer, &[&[FAILURE], &ask.to_le_bytes(), &[failure as u8]]);
+}
+
+/// `actor` came in a frame, so it is short enough.
+pub(crate) fn write_credit(buffer: &mut Vec<u8>, lane: Lane, actor: &[u8], bytes: usize) {
+    let bytes = (bytes as u32).to_le_bytes();
+    write_fields(buffer, &[&[CREDIT, lane as u8], &bytes, &[actor.len() as u8], actor]);
+}
+
+pub(crate) fn write_progress(buffer: &mut Vec<u8>, direction: Direction, bytes: usize) {
+    write_fields(buffer, &[&[PROGRESS, direction as u8], &(bytes as u32).to_le_bytes()]);
+}
+
+/// The request at `start` and where it ends, if a whole and sound one is there.
+#[inline]
+pub(crate) fn request_at(frames: &[u8], start: usize) -> Option<(Request<'_>, usize)> {
+    let body = body_at(frames, start).ok()??;
+    Some((Request::parse(&frames[body.clone()]).ok()?, body.end))
 }
 
 /// Where the body of the frame at `start` lies, or `None` if it has not all arrived.
+#[inline]
 pub(crate) fn body_at(bytes: &[u8], start: usize) -> Result<Option<Range<usize>>, BadFrame> {
     let Some(length) = bytes[start..].first_chunk() else { return Ok(None) };
     let length = u32::from_le_bytes(*length) as usize;
@@ -166,11 +215,47 @@ impl<'a> Response<'a> {
     pub(crate) fn parse(body: &'a [u8]) -> Result<Self, BadFrame> {
         let mut fields = Fields(body);
         match fields.byte()? {
-            REPLY => Ok(Self { ask: fields.ask()?, outcome: Ok(fields.0) }),
-            FAILURE => Ok(Self { ask: fields.ask()?, outcome: Err(fields.failure()?) }),
+            REPLY => Ok(Self::Answer { ask: fields.ask()?, outcome: Ok(fields.0) }),
+            FAILURE => Ok(Self::Answer { ask: fields.ask()?, outcome: Err(fields.failure()?) }),
+            CREDIT => Ok(Self::Credit {
+                lane: fields.one_of([Lane::Control, Lane::Bulk])?,
+                bytes: fields.byte_count()?,
+                actor: fields.name()?,
+            }),
+            PROGRESS => Ok(Self::Progress {
+                direction: fields.one_of([Direction::Requests, Direction::Replies])?,
+                bytes: fields.byte_count()?,
+            }),
             _ => Err(BadFrame::Unknown),
         }
     }
+}
+
+impl<'a> Packet<'a> {
+    pub(crate) fn parse(body: &'a [u8]) -> Result<Self, BadFrame> {
+        let mut fields = Fields(body);
+        let (PACKET, Ok(host)) = (fields.byte()?, str::from_utf8(fields.name()?)) else {
+            return Err(BadFrame::Unknown);
+        };
+        match fields.0.len() {
+            _ if !is_valid_host_name(host) => Err(BadFrame::Unknown),
+            0 => Err(BadFrame::Truncated),
+            1..=0xffff => Ok(Self { host, bytes: fields.0 }),
+            _ => Err(BadFrame::Oversized),
+        }
+    }
+
+    pub(crate) fn write(&self, buffer: &mut Vec<u8>) {
+        write_fields(buffer, &[&[PACKET, self.host.len() as u8], self.host.as_bytes(), self.bytes]);
+    }
+}
+
+#[inline]
+fn write_fields(buffer: &mut Vec<u8>, fields: &[&[u8]]) {
+    let Ok(()) = write_frame::<Infallible>(buffer, |buffer, _| {
+        fields.iter().for_each(|field| buffer.extend_from_slice(field));
+        Ok(())
+    });
 }
 
 /// Appends a whole frame or nothing. `write_body` is told how long `buffer` may become.
@@ -211,9 +296,23 @@ impl<'a> Fields<'a> {
 
     #[inline]
     fn ask(&mut self) -> Result<u64, BadFrame> {
-        let (ask, rest) = self.0.split_first_chunk().ok_or(BadFrame::Truncated)?;
+        self.array().map(u64::from_le_bytes)
+    }
+
+    fn byte_count(&mut self) -> Result<usize, BadFrame> {
+        Ok(u32::from_le_bytes(self.array()?) as usize)
+    }
+
+    #[inline]
+    fn array<const N: usize>(&mut self) -> Result<[u8; N], BadFrame> {
+        let (array, rest) = self.0.split_first_chunk().ok_or(BadFrame::Truncated)?;
         self.0 = rest;
-        Ok(u64::from_le_bytes(*ask))
+        Ok(*array)
+    }
+
+    /// The choice whose index is the next byte.
+    fn one_of<T: Copy>(&mut self, choices: [T; 2]) -> Result<T, BadFrame> {
+        choices.get(usize::from(self.byte()?)).copied().ok_or(BadFrame::Unknown)
     }
 
     #[inline]
@@ -258,11 +357,17 @@ mod tests {
         write_request(&mut bytes, Some(258), "ab", &Ping(7)).unwrap();
         write_reply(&mut bytes, 258, &8u8).unwrap();
         write_failure(&mut bytes, 258, Failure::ReplyTooLarge);
-        let expected: [&[u8]; 4] = [
+        write_credit(&mut bytes, Lane::Bulk, b"ab", 258);
+        write_progress(&mut bytes, Direction::Replies, 258);
+        Packet { host: "ab", bytes: &[9] }.write(&mut bytes);
+        let expected: [&[u8]; 7] = [
             b"\x09\0\0\0\x01\x02ab\x03p/1\x07",
             b"\x11\0\0\0\x02\x02\x01\0\0\0\0\0\0\x02ab\x03p/1\x07",
             b"\x0a\0\0\0\x03\x02\x01\0\0\0\0\0\0\x08",
             b"\x0a\0\0\0\x04\x02\x01\0\0\0\0\0\0\x07",
+            b"\x09\0\0\0\x05\x01\x02\x01\0\0\x02ab",
+            b"\x06\0\0\0\x06\x01\x02\x01\0\0",
+            b"\x05\0\0\0\x07\x02ab\x09",
         ];
         assert_eq!(bytes, expected.concat());
     }
@@ -279,5 +384,14 @@ mod tests {
         assert_eq!(Response::parse(b"\x03\0\0"), Err(BadFrame::Truncated));
         assert_eq!(Response::parse(b"\x04\0\0\0\0\0\0\0\0\x63"), Err(BadFrame::Unknown));
         assert_eq!(Response::parse(b"\x01\0\0"), Err(BadFrame::Unknown));
+        assert_eq!(Response::parse(b"\x06\x02\0\0\0\0"), Err(BadFrame::Unknown));
+    }
+
+    #[test]
+    fn bad_packets_are_told_apart() {
+        assert_eq!(Packet::parse(b"\x07\x02ab"), Err(BadFrame::Truncated));
+        assert_eq!(Packet::parse(b"\x07\x02a/\x09"), Err(BadFrame::Unknown));
+        let long = [&b"\x07\x02ab"[..], &[0; 1 << 16]].concat();
+        assert_eq!(Packet::parse(&long), Err(BadFrame::Oversized));
     }
 }

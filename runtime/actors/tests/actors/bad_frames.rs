@@ -11,7 +11,9 @@ async fn a_bad_message_costs_only_its_own_ask() {
     let fleet = Fleet::new();
     let hub = fleet.listener("hub", &[]).await;
     let mut peer = RawPeer::connect(&fleet, address(&hub)).await;
-    let cases: [(&[u8], u8); 6] = [
+    let deeply_nested = [&b"\x05probe\x04Nest"[..], &[1; 100_000], &[0]].concat();
+    let cases: [(&[u8], u8); 7] = [
+        (&deeply_nested, 3),
         (b"\x02\xff\xfe\x04Echo\x00", 1),
         (b"\x05probe\x07Unknown", 2),
         (b"\x05probe\x04Echo", 3),
@@ -25,6 +27,20 @@ async fn a_bad_message_costs_only_its_own_ask() {
     }
     let reply = peer.exchange(&[ASK_9, b"\x05probe\x04Echo\x02hi"].concat()).await;
     assert_eq!(reply, b"\x03\x09\0\0\0\0\0\0\0\x02hi");
+    assert_eq!((hub.stats().bad_payloads, hub.stats().refused_messages), (5, 2));
+    fleet.until_logged("Nest: it is nested too deeply").await;
+}
+
+#[tokio::test]
+async fn a_bad_greeting_costs_only_its_own_connection() {
+    let fleet = Fleet::new();
+    let (hub, edge) = fleet.hub_and_edge().await;
+    for greeting in [&b"\x02\0\0\0\xff\xff\xff\xff"[..], b"\x02\0\0\0\x01\0\0\0\0"] {
+        RawPeer::greet(&fleet, address(&hub), greeting).await.connection.closed().await;
+    }
+    fleet.until_logged("its greeting is malformed: it is too long").await;
+    eventually(async || hub.stats().refused_connections == 2).await;
+    assert_eq!(probe(&edge, "hub").ask(Notes()).await, Ok(vec![]));
 }
 
 #[tokio::test]
@@ -44,6 +60,7 @@ async fn a_bad_frame_costs_only_its_own_connection() {
         }
     }
     fleet.until_logged("closed the link to the client, which sent an oversized frame").await;
+    assert_eq!(hub.stats().bad_frames, 5);
     probe(&edge, "hub").tell(ReleaseFromThread()).await.unwrap();
     assert_eq!(bystander.await.unwrap(), Ok(()));
 }

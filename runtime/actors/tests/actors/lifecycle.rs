@@ -31,7 +31,7 @@ async fn a_taken_port_is_named() {
     let fleet = Fleet::new();
     let taken = address(&fleet.listener("hub", &[]).await);
     let identity = fleet.identity(&Peer::host("second"));
-    let config = SystemConfig { identity, bind: Some(taken), peers: vec![] };
+    let config = SystemConfig { bind: Some(taken), ..SystemConfig::new(identity) };
     let error = System::start(config).await.unwrap_err().to_string();
     assert!(error.starts_with(&format!("cannot listen on {taken}: ")), "{error}");
 }

@@ -45,7 +45,7 @@ async fn addresses_are_resolved_at_the_dial() {
     let port = address(&fleet.listener("hub", &[]).await).port();
     let peers = vec![("hub".into(), format!("localhost:{port}")), ("bad".into(), "no port".into())];
     let identity = fleet.identity(&Peer::Client);
-    let client = fleet.start_with(SystemConfig { identity, bind: None, peers }).await;
+    let client = fleet.start_with(SystemConfig { peers, ..SystemConfig::new(identity) }).await;
     assert_eq!(probe(&client, "hub").ask(Notes()).await, Ok(vec![]));
     let error = probe(&client, "bad").tell(Note(1)).await.unwrap_err();
     assert!(error.to_string().starts_with("cannot reach host bad at no port: "), "{error}");

@@ -3,8 +3,13 @@
 
 mod bad_frames;
 mod certificates;
+mod flow_control;
 mod lifecycle;
 mod links;
 mod messaging;
+mod relaying;
+mod simulated;
+mod supervision;
 mod support;
 mod trust;
+mod versions;

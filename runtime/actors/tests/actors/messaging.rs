@@ -117,7 +117,7 @@ async fn refs_work_when_they_arrive_in_messages_and_replies(scene: Scene<'_>) {
 }
 
 async fn tens_of_megabytes_go_both_ways(Scene { probe, .. }: Scene<'_>) {
-    let reply = probe.ask(bulk(5 << 20, 30 << 20)).await.unwrap();
+    let reply = probe.ask(large(5 << 20, 30 << 20)).await.unwrap();
     assert!(reply == vec![7; 30 << 20]);
 }
 
@@ -130,7 +130,7 @@ async fn a_stalled_receiver_holds_the_sender_back(Scene { hub, probe, .. }: Scen
     has_stalled.recv().unwrap();
 
     let mut queued = 0;
-    while let Ok(sent) = timeout(Duration::from_millis(50), probe.tell(bulk(4096, 0))).await {
+    while let Ok(sent) = timeout(Duration::from_millis(50), probe.tell(large(4096, 0))).await {
         sent.unwrap();
         queued += 1;
         assert!(queued < MORE_THAN_ALL_QUEUES_HOLD);
@@ -170,9 +170,9 @@ async fn an_oversized_message_or_reply_fails_alone() {
     let (_, edge) = fleet.hub_and_edge().await;
     let probe = probe(&edge, "hub");
     let too_large = |in_reply| Err(SendError::TooLarge { message: "Resize", in_reply });
-    assert_eq!(probe.ask(bulk(MAX_FRAME_BYTES, 1)).await, too_large(false));
-    assert_eq!(probe.ask(bulk(1, MAX_FRAME_BYTES)).await, too_large(true));
-    assert_eq!(probe.ask(bulk(1, 2)).await.unwrap(), [7, 7]);
+    assert_eq!(probe.ask(large(MAX_FRAME_BYTES, 1)).await, too_large(false));
+    assert_eq!(probe.ask(large(1, MAX_FRAME_BYTES)).await, too_large(true));
+    assert_eq!(probe.ask(large(1, 2)).await.unwrap(), [7, 7]);
 }
 
 #[tokio::test]
@@ -181,7 +181,7 @@ async fn hosts_that_flood_each_other_with_asks_do_not_deadlock() {
     let (hub, edge) = fleet.hub_and_edge().await;
     probe(&edge, "hub").ask(Notes()).await.unwrap();
     let flood = async |target: ActorRef<Probe>| {
-        let replies = join_all((0..100).map(|_| target.ask(bulk(50_000, 100_000)))).await;
+        let replies = join_all((0..100).map(|_| target.ask(large(50_000, 100_000)))).await;
         replies.into_iter().map(|reply| reply.unwrap().len()).collect::<HashSet<_>>()
     };
     let lengths = tokio::join!(flood(probe(&edge, "hub")), flood(probe(&hub, "edge")));
@@ -230,8 +230,8 @@ async fn received_frames_are_traced_with_their_sender() {
     let (hub, edge) = fleet.hub_and_edge().await;
     probe(&edge, "hub").ask(Echo("needle\n".into())).await.unwrap();
     let log = fleet.log();
-    let frames: Vec<_> =
-        log.lines().filter(|line| line.contains("jadeflow_actors::frames")).collect();
+    let frames: Vec<_> = log.lines().filter(|line| line.contains("needle")).collect();
+    assert!(frames.iter().all(|line| line.contains("jadeflow_actors::frames")));
     let [ask, reply] = frames[..] else { panic!("{frames:?}") };
     assert!(ask.contains("sender=host edge remote=127.0.0.1:") && ask.ends_with(r"needle\n"));
     assert!(reply.contains(&format!("sender=host hub remote={}", address(&hub))));

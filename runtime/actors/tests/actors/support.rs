@@ -1,8 +1,10 @@
 //! A scratch fleet, and the pieces that tests put in it.
 
+mod porter;
 mod probe;
 mod raw_peer;
 mod relay;
+mod world;
 
 use std::{io, net::SocketAddr, path::Path, sync::Arc, time::Duration};
 
@@ -12,7 +14,13 @@ use tempfile::TempDir;
 use tracing::{Level, subscriber::DefaultGuard};
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-pub use self::{probe::*, raw_peer::RawPeer, relay::Relay};
+pub use self::{
+    porter::*,
+    probe::*,
+    raw_peer::RawPeer,
+    relay::Relay,
+    world::{Conditions, World},
+};
 
 pub const ANY_PORT: &str = "127.0.0.1:0";
 
@@ -54,7 +62,7 @@ impl Fleet {
         peers: &[(&str, SocketAddr)],
     ) -> System {
         let peers = peers.iter().map(|(host, at)| ((*host).into(), at.to_string())).collect();
-        self.start_with(SystemConfig { identity, bind, peers }).await
+        self.start_with(SystemConfig { bind, peers, ..SystemConfig::new(identity) }).await
     }
 
     pub async fn start_with(&self, config: SystemConfig) -> System {

@@ -10,6 +10,9 @@ pub struct Probe {
     held: Vec<Reply<Hold>>,
 }
 
+#[derive(Serialize, Deserialize)]
+pub struct Tree(Option<Box<Tree>>);
+
 /// Defines each message, what it returns, and how the probe handles it.
 macro_rules! messages {
     ($($name:ident($($field:ident: $type:ty),*) -> $reply:ty = $handle:expr;)*) => {$(
@@ -51,6 +54,10 @@ messages! {
         let held = std::mem::take(&mut probe.held);
         std::thread::spawn(|| held.into_iter().for_each(|reply| reply.send(())));
     };
+    Release() -> () = |probe, _, _| probe.held.drain(..).for_each(|reply| reply.send(()));
+    Quit() -> () = |_, _, context| context.stop();
+    PanicInTask() -> () = |_, _, context| context.spawn(async { panic!("as asked") });
+    Nest(tree: Tree) -> () = |_, reply, _, _| reply.send(());
     Panic() -> () = |_, _reply, _| panic!("as asked");
     Resize(bytes: ByteBuf, length: usize) -> ByteBuf = |_, reply, _, bytes, length| {
         reply.send(vec![bytes[0]; length].into());
@@ -67,7 +74,7 @@ impl Actor for Probe {
     fn messages(accepted: &mut Accepted<Self>) {
         accepted.add::<Echo>().add::<WhoAmI>().add::<Note>().add::<Notes>().add::<Panic>();
         accepted.add::<Hold>().add::<CountHeld>().add::<ReleaseFromThread>();
-        accepted.add::<CountAbandoned>().add::<HoldAt>();
+        accepted.add::<CountAbandoned>().add::<HoldAt>().add::<Quit>().add::<Nest>();
         accepted.add::<Resize>().add::<Introduce>().add::<CallBack>();
     }
 }
@@ -83,6 +90,6 @@ pub async fn held_ask(
 }
 
 /// A message of `length` bytes whose reply has `reply_length`.
-pub fn bulk(length: usize, reply_length: usize) -> Resize {
+pub fn large(length: usize, reply_length: usize) -> Resize {
     Resize(vec![7; length].into(), reply_length)
 }

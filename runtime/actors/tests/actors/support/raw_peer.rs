@@ -12,16 +12,30 @@ pub struct RawPeer {
     pub connection: Connection,
     pub requests: SendStream,
     replies: RecvStream,
+    /// Dropping a stream would end it.
+    _other_lanes: Vec<(SendStream, RecvStream)>,
 }
 
 impl RawPeer {
-    /// Connects to the host `hub` as the fleet's client, and sends the greeting.
+    /// Connects to the host `hub` as the fleet's client.
     pub async fn connect(fleet: &Fleet, hub: SocketAddr) -> Self {
+        // Version 2, and two bytes: incarnation 0, and no capabilities.
+        let mut peer = Self::greet(fleet, hub, b"\x02\0\0\0\x02\0\0\0\0\0").await;
+        for _ in ["bulk", "relay"] {
+            let mut stream = peer.connection.open_bi().await.unwrap();
+            stream.0.write_all(&[0]).await.unwrap();
+            peer._other_lanes.push(stream);
+        }
+        peer
+    }
+
+    /// Opens only the first stream, and starts it with `greeting`.
+    pub async fn greet(fleet: &Fleet, hub: SocketAddr, greeting: &[u8]) -> Self {
         fleet.identity(&Peer::Client);
         let connection = Self::dial(fleet.dir(), fleet.dir(), hub).await;
         let (mut requests, replies) = connection.open_bi().await.unwrap();
-        requests.write_all(&[0; 8]).await.unwrap();
-        Self { connection, requests, replies }
+        requests.write_all(greeting).await.unwrap();
+        Self { connection, requests, replies, _other_lanes: Vec::new() }
     }
 
     /// Trusts the authority in `trusted`, and shows the client certificate in `own`.
@@ -38,21 +52,25 @@ impl RawPeer {
             .with_root_certificates(roots)
             .with_client_auth_cert(vec![certificate], key)
             .unwrap();
-        tls.alpn_protocols = vec![b"jadeflow/1".into()];
+        tls.alpn_protocols = vec![b"jadeflow".into()];
         let config = quinn::ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls).unwrap()));
 
         let endpoint = quinn::Endpoint::client(super::ANY_PORT.parse().unwrap()).unwrap();
         endpoint.connect_with(config, hub, "687562.host.jadeflow").unwrap().await.unwrap()
     }
 
-    /// Sends one frame with this body, and returns the body of the next that comes back.
+    /// Sends one frame with this body, and returns the body of the next that is no credit.
     pub async fn exchange(&mut self, body: &[u8]) -> Vec<u8> {
         self.requests.write_all(&(body.len() as u32).to_le_bytes()).await.unwrap();
         self.requests.write_all(body).await.unwrap();
-        let mut length = [0; 4];
-        self.replies.read_exact(&mut length).await.unwrap();
-        let mut reply = vec![0; u32::from_le_bytes(length) as usize];
-        self.replies.read_exact(&mut reply).await.unwrap();
-        reply
+        loop {
+            let mut length = [0; 4];
+            self.replies.read_exact(&mut length).await.unwrap();
+            let mut reply = vec![0; u32::from_le_bytes(length) as usize];
+            self.replies.read_exact(&mut reply).await.unwrap();
+            if reply[0] != 5 {
+                return reply;
+            }
+        }
     }
 }
