@@ -9,7 +9,16 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from harness import ROOT, WORK, Cost, Result, cargo_build, cost_of, prepare, python_with
+from harness import (
+    ROOT,
+    WORK,
+    Cost,
+    Result,
+    cargo_build,
+    cargo_build_peer,
+    cost_of,
+    python_with,
+)
 
 ROWS = 10_000_000
 EVENTS = 50_000_000
@@ -98,19 +107,9 @@ def memory() -> Iterator[Result]:
 
 
 def beside_renoir(name: str, size: int, every: int, ratio: float) -> Result:
-    manifest, target = PEERS / "renoir/Cargo.toml", WORK / "renoir"
-    prepare(
-        "cargo",
-        "build",
-        "--release",
-        "--manifest-path",
-        manifest,
-        "--target-dir",
-        target,
-    )
     arguments = [str(number) for number in (EVENTS, KEYS, size, every)]
     ours = cargo_build("jadeflow-benches", "windows")
-    renoir = partial(cost_of, target / "release/renoir-peer", *arguments)
+    renoir = partial(cost_of, cargo_build_peer("renoir"), *arguments)
     costs = take_turns(
         {
             "ours": partial(cost_of, ours, *arguments),

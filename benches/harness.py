@@ -59,6 +59,14 @@ def cargo_build(package: str, binary: str) -> Path:
     return ROOT / "target" / "release" / binary
 
 
+def cargo_build_peer(name: str) -> Path:
+    """Builds the crate `peers/NAME`, which is outside the workspace."""
+    manifest, target = ROOT / "benches/peers" / name / "Cargo.toml", WORK / name
+    places: list[str | Path] = ["--manifest-path", manifest, "--target-dir", target]
+    prepare("cargo", "build", "--release", *places)
+    return target / "release" / f"{name}-peer"
+
+
 def conda_install(package: str) -> None:
     """Puts conda-forge's build of `package` first on the path. Needs micromamba."""
     prefix = WORK / package
@@ -81,10 +89,26 @@ def python_with(*packages: str) -> Path:
 def alternate(
     contenders: dict[str, Callable[[], float]], runs: int = 3
 ) -> dict[str, float]:
-    """Each contender's median. They take turns, so that noise falls on all alike."""
-    figures: dict[str, list[float]] = {name: [] for name in contenders}
+    """As `alternate_figures`, for contenders that give one figure."""
+
+    def labelled(measure: Callable[[], float]) -> Callable[[], dict[str, float]]:
+        return lambda: {"figure": measure()}
+
+    rows = alternate_figures({n: labelled(m) for n, m in contenders.items()}, runs)
+    return {name: row["figure"] for name, row in rows.items()}
+
+
+def alternate_figures(
+    contenders: dict[str, Callable[[], dict[str, float]]], runs: int = 3
+) -> dict[str, dict[str, float]]:
+    """Each contender's medians. They take turns, so that noise falls on all alike."""
+    figures: dict[str, list[dict[str, float]]] = {name: [] for name in contenders}
     for _ in range(runs):
         for name, measure in contenders.items():
             figures[name].append(measure())
-            print(f"{name}: {figures[name][-1]:.4g}", file=sys.stderr)
-    return {name: statistics.median(values) for name, values in figures.items()}
+            shown = (f"{key} {value:.4g}" for key, value in figures[name][-1].items())
+            print(f"{name}: {', '.join(shown)}", file=sys.stderr)
+    return {
+        name: {key: statistics.median(row[key] for row in rows) for key in rows[0]}
+        for name, rows in figures.items()
+    }
