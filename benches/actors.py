@@ -25,11 +25,11 @@ TIME_LIMIT_SECONDS = 300
 SCRATCH = WORK / "actors"
 CERTIFICATES = SCRATCH / "certs"
 
-# Enough for each run to last a second or more.
+# Enough for each run to last about a second or more.
 OUR_TELLS = 10_000_000
-PEER_TELLS = 1_500_000
-CONCURRENT_ASKS = 400_000
-SINGLE_ASKS = 20_000
+PEER_TELLS = 1_000_000
+CONCURRENT_ASKS = 320_000
+SINGLE_ASKS = 10_000
 LOADED_ASKS = 1_000
 
 SETTLE_SECONDS = 5
@@ -50,8 +50,9 @@ class Contender:
 def run() -> Iterator[Result]:
     contenders = prepare_contenders()
     yield from tell(contenders)
-    yield from ask(contenders)
-    yield loaded(contenders)
+    encrypted = {name: c for name, c in contenders.items() if "TCP" not in name}
+    yield from ask(encrypted)
+    yield loaded(encrypted)
     yield from idle(cargo_build("jadeflow-cli", "jadeflow"))
 
 

@@ -14,6 +14,7 @@ use ractor_cluster::{IncomingEncryptionMode, NodeServer, NodeServerMessage, Ract
 use tokio::runtime::Builder;
 use tokio_rustls::rustls::{
     ClientConfig, RootCertStore, ServerConfig,
+    crypto::aws_lc_rs::default_provider,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     server::WebPkiClientVerifier,
 };
@@ -44,8 +45,10 @@ fn main() -> Outcome {
 /// Prints its address, then serves until its standard input closes.
 async fn receive(dir: &str, actors: usize) -> Outcome {
     let (roots, chain, key) = identity(dir, "receiver")?;
-    let tls = ServerConfig::builder()
-        .with_client_cert_verifier(WebPkiClientVerifier::builder(roots).build()?)
+    let verifier = WebPkiClientVerifier::builder_with_provider(roots, default_provider().into());
+    let tls = ServerConfig::builder_with_provider(default_provider().into())
+        .with_safe_default_protocol_versions()?
+        .with_client_cert_verifier(verifier.build()?)
         .with_single_cert(chain, key)?;
     let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
     let encryption = IncomingEncryptionMode::Tls(Arc::new(tls).into());
@@ -61,8 +64,10 @@ async fn receive(dir: &str, actors: usize) -> Outcome {
 
 async fn send(dir: &str, actors: usize, address: &str, workload: &[String]) -> Outcome {
     let (roots, chain, key) = identity(dir, "sender")?;
-    let tls =
-        ClientConfig::builder().with_root_certificates(roots).with_client_auth_cert(chain, key)?;
+    let tls = ClientConfig::builder_with_provider(default_provider().into())
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots)
+        .with_client_auth_cert(chain, key)?;
     let node = start_node("sender", 0, None).await?;
     ractor_cluster::client_connect_enc(&node, address, Arc::new(tls).into(), RECEIVER.try_into()?)
         .await?;
