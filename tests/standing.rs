@@ -1,6 +1,11 @@
 //! Graphs that keep running on a fleet.
 
-use std::{fs, io::{BufRead, BufReader}, process::{self, Child, Command, Stdio}, time::Duration};
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    process::{self, Child, Command, Stdio},
+    time::Duration,
+};
 
 use jadeflow::{Client, Host, Reading, Timestamp, Topology};
 use serde_json::Value;
@@ -126,12 +131,16 @@ struct SlowNetwork(Child);
 
 impl SlowNetwork {
     fn new() -> Self {
-        let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/slow-network"));
+        let mut script =
+            Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/slow-network"));
         script.arg(format!("jadeflow-{}", process::id()));
         let mut script = script.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let said = BufReader::new(script.stdout.take().unwrap()).lines().next();
         let network = Self(script);
-        assert_eq!(said.expect("it needs root, iproute2, vdeplug and vde-wirefilter").unwrap(), "ready");
+        assert_eq!(
+            said.expect("it needs root, iproute2, vdeplug and vde-wirefilter").unwrap(),
+            "ready"
+        );
         network
     }
 

@@ -87,8 +87,10 @@ impl Layout {
             let post =
                 pins.post("sources", &source.id).filter(|_| source.operator == Selection::OPERATOR);
             if post.is_none() && source.operator == Selection::OPERATOR {
-                mistakes
-                    .add(&["sources", &source.id], "in a pinned graph, name its node with `run_on`");
+                mistakes.add(
+                    &["sources", &source.id],
+                    "in a pinned graph, name its node with `run_on`",
+                );
             }
             streams[*stream..=stream + 1].fill(post);
         }

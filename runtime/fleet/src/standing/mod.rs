@@ -156,6 +156,7 @@ struct Pull {
 
 impl Message for Pull {
     const NAME: &'static str = "graph.pull/1";
+    const BULK: bool = true;
     /// None if that part is not running here.
     type Reply = Option<Parcel>;
 }

@@ -154,7 +154,9 @@ impl Runner {
                 let trouble = troubles.entry(name.clone()).or_default();
                 match &parcel {
                     Ok(_) => _ = trouble.clear(),
-                    Err(cause) => trouble.report(format!("graph {graph} waits for {name}: {cause}")),
+                    Err(cause) => {
+                        trouble.report(format!("graph {graph} waits for {name}: {cause}"))
+                    }
                 }
                 events.parcels.extend(parcel.ok().flatten().map(|parcel| (sender, parcel)));
                 arrived = pulls.next().now_or_never().flatten();
