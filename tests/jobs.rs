@@ -102,7 +102,7 @@ fn a_step_that_needs_other_nodes_rows_and_a_result_of_raw_readings_are_refused()
     ] {
         write_job(&site, &[&[POWER], lines].concat());
         // A standing graph may keep raw readings, since its sinks can run on the nodes.
-        let code = if parts.contains(&raw) { 0 } else { 2 };
+        let code = if lines.concat().contains("sinks.") { 0 } else { 2 };
         site.run("check job.toml").assert_refused(code, &parts);
     }
 }

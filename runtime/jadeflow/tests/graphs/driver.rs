@@ -157,14 +157,14 @@ impl<'a> Trial<'a> {
         top.finish().unwrap()[0].rows_as().unwrap()
     }
 
-    /// Each source and the sink are on a host at random, and so are half of the steps.
+    /// Each sensor is on a host at random, and so are half of the steps and sinks.
     fn pinned<Out: Row>(&mut self, build: Build<Out>) -> Vec<Out> {
         let graph = Graph::new();
-        let output = build(&Vec::from_iter(
-            self.sensors(&graph)
-                .into_iter()
-                .map(|source| source.run_on(HOSTS.choose(&mut self.dice).unwrap())),
-        ));
+        let mut sources = self.sensors(&graph);
+        for (source, _) in sources.iter_mut().zip(&self.inputs).filter(|(_, i)| !i.is_table) {
+            *source = source.clone().run_on(HOSTS.choose(&mut self.dice).unwrap());
+        }
+        let output = build(&sources);
         let mut plan = Harness::standing(&output).unwrap();
         for step in plan.steps.iter_mut().chain(&mut plan.sinks) {
             let host = HOSTS.get(self.dice.random_range(0..2 * HOSTS.len()));
