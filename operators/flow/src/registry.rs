@@ -87,6 +87,13 @@ impl Registry {
         }
     }
 
+    /// Each operator and aggregate, such as `operator window`, with its version.
+    pub fn versions(&self) -> impl Iterator<Item = (String, u32)> {
+        let operators = self.operators.entries.iter();
+        let operators = operators.map(|(name, entry)| (format!("operator {name}"), entry.version));
+        operators.chain(self.aggregates.entries.keys().map(|name| (format!("aggregate {name}"), 1)))
+    }
+
     /// Adds all that `other` has.
     pub fn with(mut self, other: Self) -> Self {
         self.operators.entries.extend(other.operators.entries);

@@ -27,7 +27,8 @@ impl Client {
     pub async fn connect(topology: &Topology) -> Result<Self, Error> {
         let no_master = || format!("{} has no [master] to ask", topology.file().display());
         let host = topology.master.as_ref().ok_or_else(|| Error::Invalid(no_master()))?;
-        let system = Arc::new(OwnedSystem::start(topology, Peer::Client, None).await?);
+        let system =
+            Arc::new(OwnedSystem::start(topology, Peer::Client, None, Default::default()).await?);
         let master = Master::at(&system, host, Master::NAME);
         Ok(Self { system, topology: Arc::new(topology.clone()), master })
     }

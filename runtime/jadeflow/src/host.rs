@@ -130,8 +130,8 @@ impl HostBuilder {
         let mut started = Vec::new();
         for name in names {
             let (config, mut metrics) = (&self.topology.hosts[&name], self.metrics.clone());
-            let system =
-                OwnedSystem::start(&self.topology, Peer::host(name.as_str()), config.bind).await?;
+            let (peer, versions) = (Peer::host(name.as_str()), self.registry.versions().collect());
+            let system = OwnedSystem::start(&self.topology, peer, config.bind, versions).await?;
             let handle = System::clone(&system);
             host.systems.push(system);
             if let Some(address) = config.http {

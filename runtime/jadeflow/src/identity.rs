@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, net::SocketAddr, ops::Deref};
 
-use jadeflow_actors::{Authority, HostName, Identity, Peer, System, SystemConfig};
+use jadeflow_actors::{Authority, Capabilities, HostName, Identity, Peer, System, SystemConfig};
 
 use crate::{Error, Topology};
 
@@ -28,13 +28,15 @@ impl OwnedSystem {
         topology: &Topology,
         peer: Peer,
         bind: Option<SocketAddr>,
+        capabilities: Capabilities,
     ) -> Result<Self, Error> {
         let identity = Identity::load(topology.certificates(), &peer)?;
         let addresses = topology.hosts.iter();
         let peers = addresses
             .filter_map(|(name, host)| Some((name.as_str().into(), host.address.clone()?)));
         let (peers, relays) = (peers.collect(), relays_of(topology, &peer));
-        let config = SystemConfig { bind, peers, relays, ..SystemConfig::new(identity) };
+        let config =
+            SystemConfig { bind, peers, relays, capabilities, ..SystemConfig::new(identity) };
         Ok(Self(System::start(config).await?))
     }
 }
