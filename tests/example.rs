@@ -43,3 +43,17 @@ fn a_job_over_four_processes_gives_the_answer_of_one_file() {
     );
     assert_eq!(site.whole_answer("power --agg load_factor")[0]["load_factor"], 0.4);
 }
+
+#[test]
+fn a_host_names_what_another_binary_lacks() {
+    let mut site = Site::with_two_nodes("");
+    site.run("certs").succeeded();
+    site.start(&["school"]);
+    site.program = env!("CARGO_BIN_EXE_load-factor");
+    site.start(&["north"]);
+    let warning = site.logged("north", "runs another binary");
+    assert!(
+        warning.contains("school") && warning.contains("lacks aggregate load_factor"),
+        "{warning}"
+    );
+}
