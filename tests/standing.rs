@@ -111,6 +111,25 @@ fn a_node_that_is_away_holds_windows_open_and_kills_lose_and_repeat_nothing() {
 }
 
 #[test]
+fn a_sensor_that_died_long_ago_holds_no_window_open() {
+    let mut site = Site::with_two_nodes("");
+    let live = "type = 'simulator', interval = '1m', history = '3h'";
+    site.edit("topology.toml", "type = 'file', path = 'school.csv'", live);
+    site.write("totals.toml", &TOTALS.replace("to = '2024-02-01'", "idle = '1s'"));
+    site.spawn("all", "up");
+    site.whole_answer("power");
+    site.run("submit totals.toml").succeeded();
+    eventually(|| {
+        let written = fs::read_to_string(site.path(FLEET_OUTPUT)).unwrap_or_default();
+        if totals(&written).iter().any(|row| row.starts_with("60,")) {
+            Ok(())
+        } else {
+            Err(written)
+        }
+    });
+}
+
+#[test]
 fn pinned_steps_pass_rows_between_nodes_that_only_dial_out() {
     let mut site = Site::with_two_nodes("");
     share_rows(&site);
@@ -197,7 +216,9 @@ fn a_graph_from_the_network_gets_neither_rows_nor_files_without_consent() {
     site.write("typo.toml", &PINNED.replace("run_on = 'north'", "run_on = 'nort'"));
     site.run("submit typo.toml").assert_refused(2, &["typo.toml:", "did you mean \"north\"?"]);
     site.write("escape.toml", &TOTALS.replace("'totals.csv'", "'../../../../../totals.csv'"));
-    site.run("submit escape.toml").assert_refused(1, &["relative path"]);
+    site.run("submit escape.toml").assert_refused(2, &["relative path"]);
+    site.write("twice.toml", &TOTALS.replace("alerts.csv", "totals.csv"));
+    site.run("submit twice.toml").assert_refused(2, &["both write totals.csv"]);
     assert!(!site.path("totals.csv").exists());
 }
 

@@ -54,6 +54,12 @@ pub trait Operator: Send {
             .transpose()
     }
 
+    /// Whether [`Self::hand_over`] gives up all that it holds. Rows then wait for the watermark, so
+    /// that none is handed over before it.
+    fn hands_over_all(&self) -> bool {
+        false
+    }
+
     /// Adds what was handed over, but for what the watermark `since` had completed already. Returns
     /// how many groups of rows that left out.
     fn take_over(&mut self, state: &[u8], since: Timestamp) -> Result<u64, Error> {

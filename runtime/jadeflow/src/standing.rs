@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jadeflow_actors::ActorRef;
 use jadeflow_fleet::{Declared, Keeper, ListGraphs, Refusal, Role, Seat, Submit, build_part};
 use jadeflow_flow::{
-    Mistakes, Plan,
+    Mistakes, Plan, Step, Timestamp,
     standing::{Pins, Post},
     unknown,
 };
@@ -20,6 +20,11 @@ impl Client {
     ///
     /// A graph that is unchanged goes on undisturbed. Any other begins from the stored history.
     pub async fn submit(&self, name: &str, graph: &Graph) -> Result<(), Error> {
+        if self.topology.graphs.contains_key(name) {
+            return Err(Error::Invalid(format!(
+                "graph {name} is in the topology; change it there"
+            )));
+        }
         let (draft, topology) = (graph.draft(), self.topology.clone());
         let check = move || Ok((prepare(&draft)?, seat_of(&draft, &topology)?, draft));
         let (plan, seat, draft) = off_thread(check).await?;
@@ -37,7 +42,10 @@ impl Client {
     pub async fn remove_graph(&self, name: &str) -> Result<(), Error> {
         let seats = self.seats_with(name).await;
         if seats.is_empty() {
-            return Err(Error::Invalid(unknown("graph", name, self.status().await?.graphs.keys())));
+            let status = self.status().await?;
+            let is_unheard = self.graphs().await.len() <= self.topology.clusters.len();
+            let doubt = if is_unheard { "; but not every cluster has answered" } else { "" };
+            return Err(Error::Invalid(unknown("graph", name, status.graphs.keys()) + doubt));
         }
         self.remove_from(seats.into_iter(), name).await
     }
@@ -95,7 +103,15 @@ pub(crate) fn prepare(draft: &Draft) -> Result<Plan, Error> {
     let (mut plan, _) = job::with_tables(draft, &Default::default(), &mut mistakes);
     draft.judge(mistakes.or_ok(Some(())))?;
     registry.pin(&mut plan);
-    draft.explain(build_part(&plan, &registry, &Post::Master, None))?;
+    let (part, _) = draft.explain(build_part(&plan, &registry, &Post::Master, None))?;
+    let ends = part.selections().iter().any(|selection| selection.times.end < Timestamp::MAX);
+    let is_on_table = |step: &Step| step.feeders().all(|id| plan.tables.contains_key(id));
+    let is_endless = |step: &&Step| step.operator == "aggregate" && !ends && !is_on_table(step);
+    if let Some(step) = plan.steps.iter().find(is_endless) {
+        let advice =
+            "this gives its rows when the stream ends; use a `window`, or give the sensor a `to`";
+        return draft.explain(Err(jadeflow_flow::Error::at(&["steps", &step.id], advice)));
+    }
     Ok(plan)
 }
 
@@ -128,6 +144,7 @@ impl TopologyGraphs {
                 graphs.wanted.push((seat, name.clone(), prepare(&draft)?));
             }
         }
+        Declared::check_apart(&graphs.declared)?;
         Ok(graphs)
     }
 }

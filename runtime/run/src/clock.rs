@@ -59,6 +59,17 @@ impl Clock {
         }
     }
 
+    /// What it has learned, for [`Self::resume`]: its latest stamp, the latest that it believes, and
+    /// its longest pause.
+    pub fn save(&self) -> (Timestamp, Timestamp, Duration) {
+        (self.latest, self.believed, self.longest_pause)
+    }
+
+    /// Goes on from what another clock had learned.
+    pub fn resume(&mut self, saved: (Timestamp, Timestamp, Duration)) {
+        (self.latest, self.believed, self.longest_pause) = saved;
+    }
+
     /// Takes the stamps of some rows.
     pub fn observe(&mut self, times: &[Timestamp], now: Timestamp) {
         self.latest = self.latest.max(*Timestamp::bounds(times).end());

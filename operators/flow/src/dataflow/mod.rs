@@ -46,6 +46,12 @@ enum Reader {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Snapshot(Vec<SavedStage>);
 
+impl Snapshot {
+    pub(crate) fn state_bytes(&self) -> usize {
+        self.0.iter().map(|stage| stage.state.len()).sum()
+    }
+}
+
 impl Dataflow {
     /// Builds `plan` for sources with the given schemas, in the plan's order.
     pub fn new(plan: &Plan, sources: &[Schema], registry: &Registry) -> Result<Self, Mistakes> {

@@ -43,7 +43,7 @@ pub(super) struct SavedStage {
     late: u64,
     sorters: Vec<Sorter>,
     #[serde(with = "serde_bytes")]
-    state: Vec<u8>,
+    pub state: Vec<u8>,
 }
 
 /// The stages from number `first` on, and the sinks.
@@ -138,10 +138,12 @@ impl Stage {
         let downstream = Downstream { sinks: downstream.sinks, ..downstream };
         let mut output =
             Output { downstream, stream, input: 0, late_streams, late: &mut self.late };
+        // What a gathering step hands over lies before the watermark, and not at it.
+        let is_strict = self.is_gathering && watermark < Timestamp::MAX;
+        let until = if is_strict { watermark.shifted(-1) } else { watermark };
         let mut advance = || {
             for (input, sorter) in self.sorters.iter_mut().enumerate() {
-                sorter
-                    .release(watermark, |rows| self.operator.process(input, rows, &mut output))?;
+                sorter.release(until, |rows| self.operator.process(input, rows, &mut output))?;
             }
             match self.is_gathering {
                 true => Ok(Timestamp::MIN),

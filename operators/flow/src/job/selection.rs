@@ -72,6 +72,8 @@ impl Selection {
         let (area, area_depth) = (settings.optional("area"), settings.optional("area_depth"));
         let (min_fidelity, max_interval) =
             (settings.optional("min_fidelity"), settings.optional("max_interval"));
+        // These matter only in a standing graph, whose file may be tried as a job.
+        let _: [Option<Length>; 2] = ["lateness", "idle"].map(|key| settings.optional(key));
         let zone: Zone = settings.optional("tz").unwrap_or_default();
         let mut bound = |key| {
             let text: String = settings.optional(key)?;

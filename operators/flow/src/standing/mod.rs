@@ -19,7 +19,7 @@ use layout::Layout;
 pub use layout::{Pins, Post};
 
 use crate::{
-    Area, Batch, Deliver, Error, Plan, Registry, Schema, Selection, Snapshot, StateLimit,
+    Area, Batch, Deliver, Error, Plan, Registry, Schema, Selection, Snapshot, Sorter, StateLimit,
     Timestamp, dataflow::Duty, job::Sourced,
 };
 
@@ -86,6 +86,13 @@ struct Progress {
 #[derive(Serialize, Deserialize)]
 pub struct SavedPart(Snapshot, Vec<Timestamp>, Progress);
 
+impl SavedPart {
+    /// How much of it is the operators' own.
+    pub fn state_bytes(&self) -> usize {
+        self.0.state_bytes()
+    }
+}
+
 impl Part {
     /// Builds the share of `post`. The plan's sources are [`Selection`]s, or have their rows among
     /// its tables. It begins from `saved`, or else with no state.
@@ -146,6 +153,12 @@ impl Part {
         known.retain(|sender, _| senders.contains(sender));
         senders.iter().for_each(|sender| _ = known.entry(sender.clone()).or_insert(Timestamp::MIN));
         self.advance_inlet(inlet)
+    }
+
+    /// Whether an inlet waits for another sender than this one.
+    pub fn is_ahead(&self, inlet: usize, sender: &str) -> bool {
+        let senders = &self.progress.senders[inlet];
+        senders.get(sender) > senders.values().min()
     }
 
     /// Takes the next item from an expected sender. State behind that sender's own watermark is
@@ -223,6 +236,10 @@ impl Part {
                 stage.duty =
                     if *post == Post::Node { Duty::Here } else { Duty::Merging(Timestamp::MIN) };
                 stage.is_gathering = *post != Post::Master;
+                if *post == Post::Node && stage.operator.hands_over_all() {
+                    let times = stage.inputs.iter().map(|at| dataflow.streams[*at].schema.time);
+                    stage.sorters = times.flatten().map(Sorter::new).collect();
+                }
             } else if let Some(home) = home {
                 stage.inputs.iter().for_each(|at| link(*at, layout.streams[*at].as_ref(), home));
                 stage.duty = if home == post { Duty::Here } else { Duty::Elsewhere };

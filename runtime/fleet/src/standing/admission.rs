@@ -8,7 +8,7 @@ use jadeflow_flow::{
     unknown,
 };
 
-use super::{Definition, Members, Seat, Site, build_part};
+use super::{Declared, Definition, Members, Seat, Site, build_part, sinks};
 use crate::{Offer, Refusal, offer};
 
 pub(super) fn admit(
@@ -21,6 +21,11 @@ pub(super) fn admit(
         return Err(Refusal::Invalid(
             "a graph's name is 1 to 63 ASCII letters, digits, '_' or '-'".to_owned(),
         ));
+    }
+    if !site.declared.iter().any(|graph| graph.name == name) {
+        plan.sinks.iter().try_for_each(sinks::check_confined)?;
+        let (name, sinks) = (name.to_owned(), plan.sinks.clone());
+        Declared::check_apart(&[Declared { name, sinks, folder: site.outputs.to_path_buf() }])?;
     }
     site.registry.pin(&mut plan);
     let seats = seats(site, members, &Pins::take(&mut plan.clone())?)?;

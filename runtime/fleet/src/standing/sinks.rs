@@ -1,8 +1,9 @@
 //! Where a graph's sinks may write on this host.
 
 use std::{
+    collections::BTreeMap,
     fs,
-    path::{Component, Path, PathBuf},
+    path::{Component, Path, PathBuf, absolute},
 };
 
 use jadeflow_flow::{Error, Mistakes, OpenSink, Plan, Registry, Step, standing::Pins};
@@ -18,6 +19,29 @@ pub struct Declared {
     pub folder: PathBuf,
 }
 
+impl Declared {
+    /// Refuses two sinks that would write one file.
+    pub fn check_apart(graphs: &[Self]) -> Result<(), Error> {
+        let mut writers = BTreeMap::new();
+        for (graph, sink) in
+            graphs.iter().flat_map(|it| it.sinks.iter().map(move |sink| (it, sink)))
+        {
+            let Some(path) = path_of(sink) else { continue };
+            let (file, writer) =
+                (graph.folder.join(&path), format!("{} of {}", sink.id, graph.name));
+            if let Some(other) = writers.insert(absolute(&file).unwrap_or(file), writer.clone()) {
+                let cause = format!("the sinks {other} and {writer} both write {}", path.display());
+                return Err(Error::Input(cause));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn path_of(sink: &Step) -> Option<PathBuf> {
+    sink.clone().take(&["path"]).read("sinks", &mut Mistakes::default(), |s| s.optional("path"))
+}
+
 /// Configures a sink of the graph `name`.
 ///
 /// Only a sink that this host's own file describes may write where it likes. Any other came from the
@@ -30,9 +54,9 @@ pub(super) fn configure(
 ) -> Result<Box<dyn OpenSink>, Error> {
     let (mut step, mut mistakes) = (plan.sinks[sink].clone(), Mistakes::default());
     let own = declared.iter().find(|graph| graph.name == name && graph.sinks.contains(&step));
-    let path = step.clone().take(&["path"]).read("sinks", &mut mistakes, |s| s.optional("path"));
+    let path = path_of(&step);
     if own.is_none() {
-        check_confined(&step, path.as_ref())?;
+        check_confined(&step)?;
     }
     let folder = own.map_or_else(|| outputs.join(name), |graph| graph.folder.clone());
     let folder = folder.join(node.unwrap_or_default());
@@ -42,18 +66,17 @@ pub(super) fn configure(
     fs::create_dir_all(parent).map_err(unmade)?;
 
     step.take(&[Pins::KEY]);
-    let mut mistakes = Mistakes::default();
     let sink = registry.configure_sink(&step, &folder, &mut mistakes);
     // These mistakes may name paths, which other tiers are not to learn.
     mistakes.or_ok(sink).map_err(|mistakes| Error::Input(mistakes.to_string()))
 }
 
 /// Refuses a sink that could write anything but a file inside its folder.
-fn check_confined(sink: &Step, path: Option<&PathBuf>) -> Result<(), Error> {
+pub(super) fn check_confined(sink: &Step) -> Result<(), Error> {
     let stays_inside = |path: &PathBuf| {
         path != Path::new("-") && path.components().all(|part| matches!(part, Component::Normal(_)))
     };
-    if sink.operator == "file" && path.is_some_and(stays_inside) {
+    if sink.operator == "file" && path_of(sink).as_ref().is_some_and(stays_inside) {
         return Ok(());
     }
     let rule = "unless its host's own topology names the graph, a sink is a file with a relative path and no \"..\"";

@@ -42,13 +42,13 @@ pub(super) struct Tap {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct SavedTap {
     place: Place,
-    latest: Timestamp,
+    clock: (Timestamp, Timestamp, Duration),
     rest: Option<Batch>,
 }
 
 impl Tap {
-    /// A sensor that has never had a reading holds others back for this long.
-    const EMPTY_LAG: Duration = Duration::from_mins(15);
+    /// An idle sensor stays so far behind the time of day, and one interval more.
+    const IDLE_LAG: Duration = Duration::from_mins(15);
 
     /// None if the node has nothing for the selection. It is checked against the node's own settings,
     /// whatever the tiers above have allowed.
@@ -74,7 +74,7 @@ impl Tap {
         let conversion = conversion.ok_or(format!("a node has sensor {name:?} in another unit"))?;
         let (now, place) = (Timestamp::now(), saved.as_ref().map(|saved| saved.place));
         let mut clock = Clock::new(timing, true, now);
-        saved.iter().for_each(|saved| clock.observe(&[saved.latest; 2], now));
+        saved.iter().for_each(|saved| clock.resume(saved.clock));
         let rest = saved.and_then(|saved| Some((saved.rest?, 0)));
         let follower = Follower::open(&sensor.readings, place);
         Ok(Some(Self { selection, sensor: sensor.clone(), conversion, follower, clock, rest }))
@@ -113,9 +113,9 @@ impl Tap {
             )?;
         }
         let is_spent = self.sensor.ends && state == SensorState::Ready && corrections.is_none();
-        let others =
-            if self.latest() == Timestamp::MIN { now - Self::EMPTY_LAG } else { Timestamp::MIN };
-        let watermark = self.clock.watermark(now, others);
+        let interval = self.sensor.offer.interval.map_or(Duration::ZERO, Duration::from);
+        let watermark = self.clock.watermark(now, now - Self::IDLE_LAG - interval);
+        let watermark = if corrections.is_some() { watermark } else { coarse(watermark) };
         let is_over = watermark >= times.end || is_spent && now >= times.end;
         part.advance(self.selection, if is_over { Timestamp::MAX } else { watermark })?;
         Ok(corrections)
@@ -124,7 +124,7 @@ impl Tap {
     pub fn save(&self) -> SavedTap {
         let rest =
             self.rest.as_ref().map(|(batch, start)| batch.clone().slice(*start..batch.len()));
-        SavedTap { place: self.follower.place(), latest: self.latest(), rest }
+        SavedTap { place: self.follower.place(), clock: self.clock.save(), rest }
     }
 
     /// Says that what it saved last is durable.
@@ -138,4 +138,17 @@ impl Tap {
         self.rest = (end < readings.len()).then(|| (readings.clone(), end));
         Some(readings.slice(start..end))
     }
+}
+
+/// Stands in for a sensor that its node lacks. It holds no window open, and may yet be added.
+pub(super) fn advance_absent(part: &mut Part, selection: usize) -> Result<(), Error> {
+    let now = coarse(Timestamp::now() - Duration::from_mins(1));
+    let is_over = now >= part.selections()[selection].times.end;
+    part.advance(selection, if is_over { Timestamp::MAX } else { now })
+}
+
+/// A watermark that only the time of day moves goes in steps, since each may cost a commit.
+fn coarse(watermark: Timestamp) -> Timestamp {
+    const STEP_NANOS: i64 = 10_000_000_000;
+    watermark.shifted(-watermark.0.rem_euclid(STEP_NANOS))
 }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use jadeflow_flow::{
-    Appender, Error, Position, Timestamp, codec,
+    Appender, Error, Position, codec,
     standing::{Item, Link, Outlet, Part, Post, SavedPart},
 };
 use serde::{Deserialize, Serialize};
@@ -18,7 +18,7 @@ use super::{
     Definition, GraphStatus, Site, build_part,
     queue::{Cursor, Parcel, Queue},
     sinks,
-    tap::{SavedTap, Tap},
+    tap::{self, SavedTap, Tap},
 };
 
 /// With no output waiting, a crash costs only doing this much again.
@@ -26,18 +26,26 @@ const CHECKPOINT_GAP: Duration = Duration::from_secs(10);
 /// While it catches up, it works at least this long for each commit.
 const WORK_PER_COMMIT: Duration = Duration::from_millis(200);
 
+/// While one sender is away, the others' state piles up, and each commit writes all of it.
+const PILE_BYTES_PER_SECOND: f64 = 100e3;
+
 /// An inlet's number, and one of those that send on it.
 pub(super) type Sender = (usize, String);
 
 pub(super) struct Worker {
     part: Part,
     taps: Vec<Tap>,
+    /// The selections that this node lacks, and how far it got with those that it once had.
+    absent: Vec<usize>,
+    dormant: BTreeMap<usize, SavedTap>,
     /// By outlet.
     appenders: Vec<Option<Box<dyn Appender>>>,
     books: Books,
     site: Site,
     record: String,
     unsaved_since: Option<Instant>,
+    /// Until then it takes nothing from a sender that is ahead of another.
+    resting_until: Instant,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -87,19 +95,24 @@ impl Worker {
         };
         let public = |details: String| Fault { details, is_public: true };
         let built = build_part(&graph.plan, &site.registry, post, saved_part);
-        let (mut part, timings) = built.map_err(|error| public(error.to_string()))?;
+        let (part, timings) = built.map_err(|error| public(error.to_string()))?;
 
-        let mut taps = Vec::new();
+        let (mut taps, mut absent) = (Vec::new(), Vec::new());
         for selection in part.own_selections().to_vec() {
             let unit = graph.units.get(selection).and_then(Option::as_deref);
-            let saved = saved_taps.remove(&selection);
+            let saved = saved_taps.get(&selection).cloned();
             match Tap::open(&site.shelf, (&part, selection), unit, timings[selection], saved)
                 .map_err(public)?
             {
                 Some(tap) => taps.push(tap),
-                None => part.advance(selection, Timestamp::MAX)?,
+                None if *post == Post::Node => absent.push(selection),
+                None => {
+                    let sensor = &part.selections()[selection].sensor;
+                    return Err(public(format!("a node no longer shares sensor {sensor:?}")));
+                }
             }
         }
+        saved_taps.retain(|selection, _| absent.contains(selection));
         books.queues.resize_with(part.outlets().len(), Queue::new);
         books.positions.resize(part.outlets().len(), None);
         let open_sink = |(outlet, position): (&Outlet, &mut Option<Position>)| {
@@ -116,7 +129,18 @@ impl Worker {
         };
         let appenders = part.outlets().iter().zip(&mut books.positions).map(open_sink);
         let appenders = appenders.collect::<Result<_, Error>>()?;
-        Ok(Self { part, taps, appenders, books, site: site.clone(), record, unsaved_since: None })
+        Ok(Self {
+            part,
+            taps,
+            absent,
+            dormant: saved_taps,
+            appenders,
+            books,
+            site: site.clone(),
+            record,
+            unsaved_since: None,
+            resting_until: Instant::now(),
+        })
     }
 
     pub fn inlets(&self) -> &[Link] {
@@ -165,8 +189,17 @@ impl Worker {
         {
             self.commit()?;
         }
-        self.write_sinks()?;
-        Ok((has_more || !events.parcels.is_empty()) && self.has_room_from(0))
+        if self.write_sinks()? {
+            // Otherwise a restart would take those rows back, and write them again.
+            self.commit()?;
+        }
+        let can_take = events.parcels.keys().any(|sender| self.can_take(sender));
+        Ok(can_take || has_more && self.has_room_from(0))
+    }
+
+    fn can_take(&self, (inlet, name): &Sender) -> bool {
+        self.has_room_from(self.inlets()[*inlet].stream)
+            && (Instant::now() >= self.resting_until || !self.part.is_ahead(*inlet, name))
     }
 
     fn links(&self) -> impl Iterator<Item = (&Link, &Queue)> {
@@ -194,8 +227,8 @@ impl Worker {
     fn take_parcels(&mut self, parcels: &mut BTreeMap<Sender, Parcel>) -> Result<bool, Error> {
         let waiting = parcels.len();
         for sender in Vec::from_iter(parcels.keys().cloned()) {
-            let has_room = self.has_room_from(self.inlets()[sender.0].stream);
-            let Some(parcel) = has_room.then(|| parcels.remove(&sender)).flatten() else {
+            let Some(parcel) = self.can_take(&sender).then(|| parcels.remove(&sender)).flatten()
+            else {
                 continue;
             };
             let is_new = |taken: Cursor| taken.incarnation != parcel.start.incarnation;
@@ -217,6 +250,7 @@ impl Worker {
 
     /// Gives a turn to the tap that is furthest behind and has readings. Returns whether any had.
     fn feed(&mut self) -> Result<bool, Error> {
+        self.absent.iter().try_for_each(|absent| tap::advance_absent(&mut self.part, *absent))?;
         self.taps.sort_by_key(Tap::latest);
         for tap in &mut self.taps {
             if let Some(corrections) = tap.feed(&mut self.part)? {
@@ -238,15 +272,21 @@ impl Worker {
     }
 
     fn commit(&mut self) -> Result<(), Error> {
-        let taps = BTreeMap::from_iter(self.taps.iter().map(|tap| (tap.selection, tap.save())));
-        self.site.store.save(&self.record, &(&self.books, taps, self.part.save()?))?;
+        let mut taps = self.dormant.clone();
+        taps.extend(self.taps.iter().map(|tap| (tap.selection, tap.save())));
+        let part = self.part.save()?;
+        self.site.store.save(&self.record, &(&self.books, taps, &part))?;
+        let rest = Duration::from_secs_f64(part.state_bytes() as f64 / PILE_BYTES_PER_SECOND);
+        self.resting_until = Instant::now() + rest;
         self.taps.iter().for_each(Tap::release);
         self.unsaved_since = None;
         Ok(())
     }
 
     /// After a crash, a sink takes back what came after its saved position and is given it again.
-    fn write_sinks(&mut self) -> Result<(), Error> {
+    /// Returns whether it wrote anything.
+    fn write_sinks(&mut self) -> Result<bool, Error> {
+        let mut has_written = false;
         let Books { queues, positions, written, .. } = &mut self.books;
         for ((appender, queue), position) in self.appenders.iter_mut().zip(queues).zip(positions) {
             let Some(appender) = appender.as_mut().filter(|_| !queue.is_empty()) else { continue };
@@ -261,9 +301,9 @@ impl Worker {
                 queue.acknowledge(parcel.end());
             }
             *position = Some(appender.append(&batches)?);
-            self.unsaved_since.get_or_insert_with(Instant::now);
+            has_written = true;
         }
-        Ok(())
+        Ok(has_written)
     }
 }
 

@@ -48,9 +48,8 @@ pub(super) fn check(file: &Path, draws: bool, registry: Registry) -> Result<(), 
         let (topology, warnings) = Topology::check(file)?;
         warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
         topology.designs(&registry)?;
-        for file in topology.graphs.values() {
-            let draft = Graph::load(file)?.with(registry.clone()).draft();
-            standing::prepare(&draft).and(standing::seat_of(&draft, &topology))?;
+        for host in topology.clusters.values().map(|it| &it.host).chain(&topology.master) {
+            standing::TopologyGraphs::load(&topology, host, &registry)?;
         }
         for (name, config) in &topology.services {
             Service::load(name, config, &registry)?.definition()?;

@@ -113,6 +113,10 @@ impl Operator for SessionWindow {
         Ok(Some(state))
     }
 
+    fn hands_over_all(&self) -> bool {
+        true
+    }
+
     fn take_over(&mut self, state: &[u8], since: Timestamp) -> Result<u64, Error> {
         Ok(self.absorb(state, since)?.1)
     }
