@@ -103,11 +103,12 @@ impl Options {
     /// A file's series, in the order in which they first appear.
     fn read_file(&self, file: &Path, zone: &Zone) -> Result<Vec<(String, Readings)>, Error> {
         let (mut keys, mut all) = (Interner::default(), BTreeMap::<u32, Readings>::new());
-        self.mapping.read(file, zone, |batch| {
+        self.mapping.open(file, zone)?.read(|batch| {
             let (texts, times, values) = reading::columns(&batch);
             for ((key, time), value) in texts.iter().zip(times).zip(values) {
                 all.entry(keys.intern(key)).or_default().push(*time, *value);
             }
+            Ok(())
         })?;
         if all.is_empty() {
             return Err(Error::Invalid(format!("{} has no readings", file.display())));

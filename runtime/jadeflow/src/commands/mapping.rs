@@ -28,7 +28,7 @@ const FLAGS: [(&str, &str); 11] = [
     ("encoding", "--encoding"),
 ];
 
-#[derive(Args)]
+#[derive(Args, Default, PartialEq)]
 #[command(next_help_heading = "Reading a file (only what it cannot settle itself)")]
 pub(super) struct Mapping {
     /// The column of times, or those of the date and the time of day
@@ -48,7 +48,7 @@ pub(super) struct Mapping {
     file_tz: Option<Zone>,
     /// Which end of its interval a stamp marks
     #[arg(long, value_parser = ["start", "end"], requires_if("end", "interval"))]
-    stamp: Option<String>,
+    pub stamp: Option<String>,
     /// The time between two readings of a series
     #[arg(long, value_name = "LENGTH", value_parser = positive_length)]
     pub interval: Option<Length>,
@@ -63,7 +63,7 @@ pub(super) struct Mapping {
 }
 
 /// How a file writes its cells.
-#[derive(Args)]
+#[derive(Args, Default, PartialEq)]
 #[command(next_help_heading = "Reading a file (only what it cannot settle itself)")]
 pub(super) struct Dialect {
     /// The decimal mark
@@ -87,10 +87,15 @@ pub(super) struct OpenFile<'a> {
 }
 
 impl Mapping {
-    /// Hands a file's readings to `take`, each series in order of time, and warns of rejected rows.
+    /// Whether any of its options is set.
+    pub fn is_given(&self) -> bool {
+        *self != Self::default()
+    }
+
+    /// Opens a file as readings, which come with each series in order of time.
     ///
     /// Stamps with no offset are local to `--file-tz` or, without that, to `zone`.
-    pub fn read(&self, file: &Path, zone: &Zone, mut take: impl FnMut(Batch)) -> Result<(), Error> {
+    pub fn open<'a>(&self, file: &'a Path, zone: &Zone) -> Result<OpenFile<'a>, Error> {
         let keys = json!({
             "type": "file",
             "time": self.time,
@@ -101,13 +106,7 @@ impl Mapping {
             "stamp": self.stamp,
             "interval": self.interval,
         });
-        let file =
-            self.dialect.open(file, keys, |keys| SensorSource::read(keys, Path::new(""), zone))?;
-        file.read(|batch| {
-            take(batch);
-            Ok(())
-        })?;
-        Ok(())
+        self.dialect.open(file, keys, |keys| SensorSource::read(keys, Path::new(""), zone))
     }
 }
 
@@ -144,17 +143,27 @@ impl OpenFile<'_> {
 
     /// An error that names the file.
     pub fn refuse(&self, cause: String) -> Error {
-        Error::Invalid(format!("{}: {cause}", self.path.display()))
+        refusal(self.path, cause)
     }
 
-    /// Hands its rows to `take`. Warns of those that were rejected, and returns their number.
-    pub fn read(mut self, mut take: impl FnMut(Batch) -> Result<(), String>) -> Result<u64, Error> {
+    /// As [`Self::stream`], where `take` may refuse the file for some cause.
+    pub fn read(self, mut take: impl FnMut(Batch) -> Result<(), String>) -> Result<u64, Error> {
+        let path = self.path;
+        self.stream(|batch, _| take(batch).map_err(|cause| refusal(path, cause)))
+    }
+
+    /// Hands its rows to `take`, with the share of the file that is done. Warns of those that were
+    /// rejected, and returns their number.
+    pub fn stream(
+        mut self,
+        mut take: impl FnMut(Batch, Option<f64>) -> Result<(), Error>,
+    ) -> Result<u64, Error> {
         let mut rejects = Rejects::default();
         let mut read_all = || {
             while let Polled::Rows(batch) =
                 self.source.poll(&mut rejects).map_err(|e| explain(e, self.path))?
             {
-                take(batch).map_err(|cause| self.refuse(cause))?;
+                take(batch, self.source.progress())?;
             }
             Ok(())
         };
@@ -162,6 +171,10 @@ impl OpenFile<'_> {
         warn(&rejects, self.path);
         outcome.map(|()| rejects.count)
     }
+}
+
+fn refusal(file: &Path, cause: String) -> Error {
+    Error::Invalid(format!("{}: {cause}", file.display()))
 }
 
 fn warn(rejects: &Rejects, file: &Path) {
