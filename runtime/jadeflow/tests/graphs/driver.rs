@@ -216,7 +216,7 @@ impl<'a> Trial<'a> {
     fn sensors(&self, graph: &Graph) -> Vec<Stream<Reading>> {
         self.sources(graph, |_, input| match input.is_table {
             true => input.described(Rows::of(input.rows.to_vec())),
-            false => Sensor::named("power"),
+            false => Sensor::named("power").set("to", "2200-01-01"),
         })
     }
 
