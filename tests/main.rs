@@ -4,6 +4,7 @@
 mod bad_input;
 mod commands;
 mod embedding;
+mod energy;
 mod example;
 mod failures;
 mod forecast;

@@ -90,7 +90,8 @@ impl Site {
         names
     }
 
-    /// Runs a command, whose arguments are parted by spaces, to its end.
+    /// Runs a command, whose arguments are parted by spaces, to its end. A no-break space stands
+    /// for one inside an argument.
     pub fn run(&self, arguments: &str) -> Outcome {
         let output = self.command(arguments).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
@@ -161,7 +162,8 @@ impl Site {
             command = Command::new("ip");
             command.args(["netns", "exec", namespace, self.program]);
         }
-        command.args(arguments.split(' ')).current_dir(&self.folder).env_remove("JADEFLOW_LOG");
+        let arguments = arguments.split(' ').map(|argument| argument.replace('\u{a0}', " "));
+        command.args(arguments).current_dir(&self.folder).env_remove("JADEFLOW_LOG");
         command
     }
 }

@@ -80,6 +80,16 @@ impl Batch {
         if kept == self.len() { self } else { self.take(&rows[..kept]) }
     }
 
+    /// The rows whose time, in `column`, lies in `times`.
+    pub fn within(self, column: usize, times: &Range<Timestamp>) -> Self {
+        let stamps = self.columns[column].clone();
+        let bounds = Timestamp::bounds(stamps.times());
+        if times.contains(bounds.start()) && times.contains(bounds.end()) {
+            return self;
+        }
+        self.filter(stamps.times().iter().map(|time| times.contains(time)))
+    }
+
     fn checked(columns: Vec<Column>) -> Option<Self> {
         columns.windows(2).all(|pair| pair[0].len() == pair[1].len()).then_some(Self { columns })
     }

@@ -2,7 +2,11 @@
 
 use std::{collections::BTreeSet, ops::RangeInclusive};
 
-use crate::{Batch, Error, Output, Registry, Schema, Settings, Timestamp, reading::Site};
+use crate::{
+    Batch, Error, Output, Registry, Schema, Settings, Timestamp,
+    dataflow::Lineage,
+    reading::{Margin, Meaning, Site},
+};
 
 /// A step that turns one or more streams into another.
 ///
@@ -36,8 +40,21 @@ pub trait Operator: Send {
         Ok(())
     }
 
-    /// Tells a step that reads a job's sensor directly where it runs, before its node's first row.
+    /// If it needs only each series in order, how far outside a job's range it looks.
+    fn margin(&self) -> Option<Margin> {
+        None
+    }
+
+    /// Refuses a sensor's values, if they reach it row by row and it cannot use them.
+    fn accepts(&self, _meaning: &Meaning) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Tells such a step where it runs, before its node's first row.
     fn begin_rows(&mut self, _site: &Site) {}
+
+    /// Says, before the first row, that the graph keeps running. Rows before `since` are history.
+    fn go_live(&mut self, _since: Timestamp) {}
 
     /// Tells a step placed as [`Placement::Merged`] that its node has no more rows. Whatever it still
     /// holds afterwards goes up in its snapshot.
@@ -92,7 +109,6 @@ pub trait BuildOperator: Operator + Sized + 'static {
 }
 
 /// What an operator is built for.
-#[non_exhaustive]
 pub struct Build<'a> {
     /// The columns of its first input.
     pub input: &'a Schema,
@@ -102,6 +118,8 @@ pub struct Build<'a> {
     pub registry: &'a Registry,
     /// How much it may hold at once.
     pub limit: StateLimit,
+    /// Set if a sensor's readings reach its first input row by row.
+    pub(crate) sensor: Option<Lineage>,
 }
 
 /// The most things, such as keys, rows or pairs of key and window, that one step may hold at once.

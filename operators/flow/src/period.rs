@@ -37,8 +37,26 @@ impl Period {
         edge(-elapsed)..edge(self.count - elapsed)
     }
 
+    /// The windows that a gap in a series touches. One that is too long for this size has none.
+    pub(crate) fn gap_windows(
+        self,
+        gap: Range<Timestamp>,
+        zone: &Zone,
+    ) -> impl Iterator<Item = Range<Timestamp>> {
+        let is_short = !self.is_too_fine_for(&gap);
+        let from =
+            move |time: Timestamp| (time < gap.end && is_short).then(|| self.window(time, zone));
+        std::iter::successors(from(gap.start), move |window| from(window.end))
+    }
+
+    /// Whether that time holds over a million windows, as a wild stamp would make it.
+    pub(crate) fn is_too_fine_for(self, times: &Range<Timestamp>) -> bool {
+        self.unit == Unit::Nanos
+            && times.end.nanos_since(times.start) > self.count.saturating_mul(1_000_000)
+    }
+
     /// No window of this size lasts longer.
-    pub(crate) fn longest(self) -> Length {
+    pub fn longest(self) -> Length {
         let days = if self.unit == Unit::Months { self.count * 31 } else { self.count };
         let nanos = days.saturating_mul(DAY_NANOS).saturating_add(DAY_NANOS / 24);
         Duration::from_nanos(if self.unit == Unit::Nanos { self.count } else { nanos } as u64)

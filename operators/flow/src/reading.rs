@@ -1,6 +1,6 @@
 //! What a sensor yields, and what its values mean.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, ops::Range, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
@@ -40,10 +40,36 @@ pub struct Site {
     pub area: String,
     /// Its clock.
     pub zone: Zone,
-    /// What the values stand for.
+    /// What the values are.
+    pub meaning: Meaning,
+    /// The range that is asked about.
+    pub times: Range<Timestamp>,
+    /// Nothing is known from this time on.
+    pub now: Timestamp,
+}
+
+/// What a sensor's values are, as a job gets them.
+#[derive(Debug, Clone, Default)]
+pub struct Meaning {
+    /// What they stand for.
     pub kind: Kind,
+    /// Their unit.
+    pub unit: Option<String>,
     /// The time between two readings of a series, if its owner states it.
     pub interval: Option<Length>,
+    /// The longest such time among the job's sensors, if they differ.
+    pub longest_interval: Option<Length>,
+}
+
+/// How far outside a job's range a step looks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Margin {
+    /// Not at all.
+    None,
+    /// At each series' nearest readings, a thousand or so.
+    Near,
+    /// At all of them.
+    Whole,
 }
 
 /// How true a sensor's values are, from 0 to 1. A meter that is right within 0.5% has 0.995.
@@ -93,6 +119,22 @@ impl Kind {
         self == other || is_level(self) && is_level(other)
     }
 
+    /// The conversion from `unit` to kW or kWh, whichever this kind is in.
+    pub(crate) fn conversion_to_kilo(self, unit: &str) -> Result<Conversion, String> {
+        let (own, others) = match self {
+            Self::Gauge | Self::MeanPower => ("kW", "counter or interval-energy"),
+            Self::Counter | Self::IntervalEnergy => ("kWh", "gauge or mean-power"),
+        };
+        Conversion::between(unit, own).ok_or_else(|| {
+            match ["kW", "kWh"].iter().any(|kilo| Conversion::between(unit, kilo).is_some()) {
+                true => {
+                    format!("values in {unit} cannot be of kind {self}; their kind is {others}")
+                }
+                false => format!("energy needs a unit such as W, kW, Wh or kWh, and not {unit:?}"),
+            }
+        })
+    }
+
     fn name(self) -> &'static str {
         match self {
             Self::Gauge => "gauge",
@@ -139,10 +181,23 @@ impl Conversion {
         (from_base == to_base).then_some(Self { exponent: from_exponent - to_exponent })
     }
 
+    /// Converts a column of numbers.
+    pub fn apply_to(self, batch: Batch, column: usize) -> Batch {
+        if self == Self::NONE {
+            return batch;
+        }
+        let mut columns = batch.columns().to_vec();
+        let values = columns[column].numbers().iter().map(|value| self.apply(*value));
+        let values = values.map(|value| if value.is_finite() { value } else { f64::NAN });
+        columns[column] = Vec::from_iter(values).into();
+        Batch::new(columns)
+    }
+
     /// Converts a value.
+    #[inline]
     pub fn apply(self, value: f64) -> f64 {
         // A thousandth has no exact float, so scaling down divides.
-        let factor = 10_f64.powi(self.exponent.abs());
+        let factor = [1.0, 1e3, 1e6, 1e9, 1e12][self.exponent.unsigned_abs() as usize / 3];
         if self.exponent < 0 { value / factor } else { value * factor }
     }
 }

@@ -38,6 +38,28 @@ impl ColumnWriter {
         Self { value_type, numbers, booleans, times, ids, keys }
     }
 
+    /// Adds a cell of its type, or a null.
+    #[inline]
+    pub(crate) fn push(&mut self, cell: Value<'_>) {
+        match cell {
+            Value::Null => self.push_null(),
+            Value::Number(number) => self.numbers.push(number),
+            Value::Boolean(truth) => self.booleans.push(Some(truth)),
+            Value::Time(time) => self.times.push(time),
+            Value::Text(text) => self.ids.push(self.keys.interner.intern(text)),
+        }
+    }
+
+    #[inline]
+    fn push_null(&mut self) {
+        match self.value_type {
+            Type::Number => self.numbers.push(f64::NAN),
+            Type::Boolean => self.booleans.push(None),
+            Type::Time => self.times.push(Timestamp::NULL),
+            Type::Text => self.ids.push(0),
+        }
+    }
+
     /// The cells written since the last call.
     pub fn take(&mut self) -> Column {
         fn take<T>(cells: &mut Vec<T>) -> Vec<T> {
@@ -168,12 +190,9 @@ impl<T: Scalar> Scalar for Option<T> {
 
     #[inline]
     fn write(&self, column: &mut ColumnWriter) {
-        match (self, T::TYPE) {
-            (Some(value), _) => value.write(column),
-            (None, Type::Number) => column.numbers.push(f64::NAN),
-            (None, Type::Boolean) => column.booleans.push(None),
-            (None, Type::Time) => column.times.push(Timestamp::NULL),
-            (None, Type::Text) => column.ids.push(0),
+        match self {
+            Some(value) => value.write(column),
+            None => column.push_null(),
         }
     }
 }

@@ -41,6 +41,15 @@ impl Schema {
         }
     }
 
+    /// Finds a column, and checks its type.
+    pub fn find_of_type(&self, name: &str, wanted: Type) -> Result<usize, String> {
+        let column = self.find(name)?;
+        match self.fields[column].value_type {
+            found if found == wanted => Ok(column),
+            found => Err(format!("column {name:?} is {found}, and not {wanted}")),
+        }
+    }
+
     /// Finds each of several columns.
     pub fn find_all(&self, names: &[String]) -> Result<Vec<usize>, String> {
         let mut columns = Vec::new();

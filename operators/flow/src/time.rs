@@ -74,6 +74,11 @@ impl Timestamp {
         (self.0 / NANOS_PER_SECOND) as f64 + (self.0 % NANOS_PER_SECOND) as f64 / 1e9
     }
 
+    /// The nanoseconds from `earlier` until this, as far as they fit.
+    pub fn nanos_since(self, earlier: Self) -> i64 {
+        self.0.saturating_sub(earlier.0)
+    }
+
     /// This instant moved by `nanos`, stopping at the ends of time.
     pub fn shifted(self, nanos: i64) -> Self {
         Self(self.0.saturating_add(nanos)).max(Self::MIN)

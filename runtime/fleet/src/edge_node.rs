@@ -10,7 +10,7 @@ use jadeflow_topology::{NodeConfig, SensorConfig};
 use tokio::{sync::watch, time::timeout_at};
 
 use crate::{
-    Jadelet, Offer, Role, SensorState, SensorStatus, Setback,
+    Import, Jadelet, Offer, Role, SensorState, SensorStatus, Setback,
     backlog::{Backlog, Lane},
     fork::Admission,
     job::Task,
@@ -30,8 +30,8 @@ use crate::{
 pub(crate) struct EdgeNode {
     name: String,
     cluster: String,
-    jadelet: ActorRef<Jadelet>,
-    sensors: BTreeMap<String, NodeSensor>,
+    pub jadelet: ActorRef<Jadelet>,
+    pub sensors: BTreeMap<String, NodeSensor>,
     offers: Offers,
     admission: Admission,
     backlog: Arc<Backlog>,
@@ -46,6 +46,7 @@ pub(crate) struct EdgeNode {
 
 pub(crate) struct NodeSensor {
     pub is_simulated: bool,
+    pub is_keyed: bool,
     pub readings: Sensor,
     pub progress: Progress,
     pub state: watch::Sender<SensorState>,
@@ -58,6 +59,7 @@ impl NodeSensor {
         let is_polled = !config.is_published && !source.is_some_and(SensorSource::is_input);
         Ok(Self {
             is_simulated: source.is_some_and(SensorSource::is_simulated),
+            is_keyed: source.is_none_or(SensorSource::is_keyed),
             progress: Progress::load(&readings)?,
             readings,
             state: watch::Sender::new(if is_polled {
@@ -138,6 +140,14 @@ impl EdgeNode {
         self.resize();
     }
 
+    /// Wakes the graphs and the learners that read a sensor.
+    pub fn announce_commit(&self, sensor: &str, changes: usize, context: &mut Context<Self>) {
+        self.commits.send_replace(());
+        for learner in self.sensors[sensor].learners.iter().filter(|_| changes > 0).cloned() {
+            context.spawn(async move { _ = learner.tell(Committed).await });
+        }
+    }
+
     fn scale(&mut self) {
         self.claims.drop_lapsed();
         self.wanted =
@@ -171,7 +181,12 @@ impl Role for EdgeNode {
 
 impl Actor for EdgeNode {
     fn messages(accepted: &mut Accepted<Self>) {
-        accepted.add::<Task>().add::<ListSensors>().add::<Survey>().add::<Reserve>();
+        accepted
+            .add::<Task>()
+            .add::<ListSensors>()
+            .add::<Survey>()
+            .add::<Reserve>()
+            .add::<Import>();
     }
 
     fn started(&mut self, context: &mut Context<Self>) {
@@ -222,16 +237,11 @@ impl Handler<Ingest> for EdgeNode {
     fn handle(&mut self, ingest: Ingest, reply: Reply<Ingest>, context: &mut Context<Self>) {
         let Ingest { sensor, readings, progress } = ingest;
         let Some(stored) = self.sensors.get(&sensor).map(|s| s.readings.clone()) else { return };
-        let commit = move || Ok((stored.commit(&readings, &progress.encode()?)?, progress));
+        let commit = move || Ok((stored.commit(&readings, Some(&progress.encode()?))?, progress));
         context.then(off_thread(commit), move |node, outcome, context| {
-            let Some(sensor) = node.sensors.get_mut(&sensor) else { return };
             reply.send(outcome.map_err(|error| error.to_string()).map(|(changes, progress)| {
-                sensor.progress = progress;
-                node.commits.send_replace(());
-                for learner in sensor.learners.iter().filter(|_| changes > 0) {
-                    let learner = learner.clone();
-                    context.spawn(async move { _ = learner.tell(Committed).await });
-                }
+                node.announce_commit(&sensor, changes, context);
+                node.sensors.entry(sensor).and_modify(|sensor| sensor.progress = progress);
             }));
         });
     }

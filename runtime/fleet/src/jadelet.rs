@@ -11,7 +11,7 @@ use jadeflow_topology::Topology;
 use tokio::{sync::watch, time::timeout};
 
 use crate::{
-    ListNodes, ListShares, Master, Metrics, NodeStatus, Offer, Retire, Role, Setback,
+    Import, ListNodes, ListShares, Master, Metrics, NodeStatus, Offer, Retire, Role, Setback,
     edge_node::EdgeNode,
     fork::{self, Admission},
     job::{Contribution, Task},
@@ -145,7 +145,7 @@ impl Actor for Jadelet {
     fn messages(accepted: &mut Accepted<Self>) {
         accepted.add::<Task>().add::<Register>().add::<Retire>().add::<ListNodes>();
         accepted.add::<Allocate>().add::<Release>().add::<ListShares>();
-        accepted.add::<Synchronise>().add::<Deliver>();
+        accepted.add::<Synchronise>().add::<Deliver>().add::<Import>();
     }
 
     fn started(&mut self, context: &mut Context<Self>) {

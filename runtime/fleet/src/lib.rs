@@ -11,6 +11,7 @@
 mod backlog;
 mod edge_node;
 mod fork;
+mod import;
 mod inlet;
 mod jadelet;
 mod job;
@@ -32,6 +33,7 @@ use jadeflow_actors::{ActorRef, System};
 use jadeflow_flow::Error;
 
 pub use self::metrics::Metrics;
+pub use import::Import;
 pub use inlet::{Input, Reading};
 pub use jadelet::Jadelet;
 pub use job::{Answer, Coverage, Query, Refusal, Setback, budget};

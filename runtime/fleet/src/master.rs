@@ -63,6 +63,15 @@ impl Master {
             let selected = offer::select(selection, job.reads_keys(number), &offers);
             let selected = selected.map_err(Refusal::Invalid)?;
             selection.unit = selection.unit.take().or_else(|| selected[0].unit.clone());
+            let intervals = selected.iter().map(|offer| offer.interval);
+            selection.longest_interval = intervals
+                .clone()
+                .max()
+                .flatten()
+                .filter(|longest| intervals.min() != Some(Some(*longest)));
+            selected
+                .iter()
+                .try_for_each(|offer| job.accepts(number, &offer.meaning_in(selection)))?;
             simulated |= selected.iter().any(|offer| offer.simulated);
         }
         Ok((selections.into(), simulated))

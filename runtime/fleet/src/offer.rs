@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jadeflow_connectors::SensorSource;
 use jadeflow_flow::{
     Area, Length, Selection,
-    reading::{Conversion, Fidelity, Kind},
+    reading::{Conversion, Fidelity, Kind, Meaning},
     unknown,
 };
 use jadeflow_topology::NodeConfig;
@@ -70,7 +70,13 @@ impl Offer {
         Conversion::between(self.unit.as_deref().unwrap_or_default(), unit.unwrap_or_default())
     }
 
-    fn meaning(&self) -> String {
+    /// What its values are, in a selection that the Master has settled.
+    pub(crate) fn meaning_in(&self, settled: &Selection) -> Meaning {
+        let (unit, longest_interval) = (settled.unit.clone(), settled.longest_interval);
+        Meaning { kind: self.kind, unit, interval: self.interval, longest_interval }
+    }
+
+    fn description(&self) -> String {
         let unit =
             self.unit.as_deref().map_or("with no unit".to_owned(), |unit| format!("in {unit}"));
         format!("{} {unit} in {}", self.kind, self.area)
@@ -107,7 +113,7 @@ pub(crate) fn select<'a>(
         offer.kind.mixes_with(first.kind) && offer.conversion_to(first.unit.as_deref()).is_some()
     };
     if let Some(other) = selected.iter().find(|offer| !mixes(offer)) {
-        let (first, other) = (first.meaning(), other.meaning());
+        let (first, other) = (first.description(), other.description());
         return Err(format!(
             "sensor {sensor:?} is {first}, but {other}; ask for one area at a time"
         ));
@@ -115,7 +121,7 @@ pub(crate) fn select<'a>(
     if let Some(unit) = unit.as_ref().filter(|unit| first.conversion_to(Some(unit)).is_none()) {
         return Err(format!(
             "sensor {sensor:?} is {}, which cannot be given in {unit}",
-            first.meaning()
+            first.description()
         ));
     }
     if let Some(private) = selected.iter().find(|offer| offer.private_keys).filter(|_| reads_keys) {

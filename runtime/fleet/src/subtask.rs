@@ -4,10 +4,10 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use jadeflow_actors::Reply;
 use jadeflow_flow::{
-    Batch, Job, Registry, Timestamp, Zone,
+    Job, Registry, Timestamp, Zone,
     reading::{self, Conversion},
 };
-use jadeflow_run::DiskSort;
+use jadeflow_run::JobFeed;
 use jadeflow_store::Sensor;
 use tokio::time::Instant;
 
@@ -52,38 +52,19 @@ impl Subtask {
         let scans = self.scans(&job, shelf)?;
         let area = &scans.first().ok_or(Setback::Refused)?.offer.area;
         let go_on = || if self.is_wanted() { Ok(()) } else { Err(Setback::TimedOut) };
-        for absent in
-            (0..job.selections().len()).filter(|n| scans.iter().all(|s| s.selection != *n))
-        {
-            job.advance(absent, Timestamp::MAX)?;
-        }
-
-        // The store gives one series after another, which will do for most jobs.
-        let mut sorted = Vec::new();
+        let (mut feed, mut intakes) = (JobFeed::new(&mut job, area), Vec::new());
         for Scan { selection, offer, readings, conversion } in scans {
-            job.begin(selection, area, &shelf.zone, offer.kind, offer.interval);
-            let mut sort = job.needs_order().then(|| DiskSort::new(reading::TIME));
-            readings.scan(&job.selections()[selection].times.clone(), |batch| {
+            let meaning = offer.meaning_in(&self.task.selections[selection]);
+            let mut intake = feed.begin(selection, &shelf.zone, meaning, Timestamp::now())?;
+            readings.scan_around(&intake.times.clone(), intake.margin, |batch| {
                 go_on()?;
-                let batch = convert(batch, conversion);
-                Ok::<_, Setback>(match &mut sort {
-                    Some(sort) => sort.push(batch),
-                    None => job.push(selection, &batch, area),
-                }?)
+                Ok::<_, Setback>(
+                    feed.push(&mut intake, conversion.apply_to(batch, reading::VALUE))?,
+                )
             })?;
-            let rows = sort.map(DiskSort::finish).transpose()?;
-            sorted.extend(rows.map(|rows| (Timestamp::MIN, selection, rows)));
+            intakes.push(intake);
         }
-        while let Some((watermark, selection, rows)) =
-            sorted.iter_mut().filter(|open| open.0 < Timestamp::MAX).min_by_key(|open| open.0)
-        {
-            go_on()?;
-            *watermark = match rows.next_batch()? {
-                Some((batch, latest)) => job.push(*selection, &batch, area).map(|()| latest)?,
-                None => Timestamp::MAX,
-            };
-            job.advance(*selection, *watermark)?;
-        }
+        feed.finish(intakes, go_on)?;
         Ok(Contribution {
             partial: job.into_partial()?,
             coverage: Coverage::of([area.clone()], None),
@@ -117,14 +98,4 @@ impl From<jadeflow_store::Error> for Setback {
     fn from(error: jadeflow_store::Error) -> Self {
         jadeflow_flow::Error::from(error).into()
     }
-}
-
-pub(crate) fn convert(readings: Batch, conversion: Conversion) -> Batch {
-    if conversion == Conversion::NONE {
-        return readings;
-    }
-    let mut columns = readings.columns().to_vec();
-    let values = reading::columns(&readings).2.iter().map(|value| conversion.apply(*value));
-    columns[reading::VALUE] = Vec::from_iter(values).into();
-    Batch::new(columns)
 }

@@ -6,8 +6,8 @@ use serde_json::{Map, Value};
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Aggregation {
-    name: String,
-    call: String,
+    pub(crate) name: String,
+    pub(crate) call: String,
 }
 
 impl Aggregation {
@@ -41,6 +41,16 @@ pub fn count() -> Aggregation {
 /// The number of rows in which `expression` is not null.
 pub fn count_of(expression: &str) -> Aggregation {
     Aggregation::new("count", expression)
+}
+
+/// In a query, the kWh, with the shares of time that are `measured` and `estimated`.
+pub fn energy() -> Aggregation {
+    Aggregation::new("energy", "value")
+}
+
+/// In a query, the group's highest mean power over a quarter-hour, in kW, with its start as `peak_at`.
+pub fn peak() -> Aggregation {
+    Aggregation::new("peak", "value")
 }
 
 /// The value below which `share` of all lie. It is exact up to 2,048 distinct values, and else within 0.4%.
@@ -78,6 +88,10 @@ aggregates! {
     time_of_min,
     /// When the greatest value was first reached.
     time_of_max,
+    /// The highest sum of the values that share a time.
+    coincident_peak,
+    /// When that was first reached.
+    time_of_coincident_peak,
     /// The mean, with each value weighted by how long it held.
     time_weighted_avg,
 }

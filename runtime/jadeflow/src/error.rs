@@ -41,6 +41,11 @@ impl Error {
         matches!(self, Self::File(_) | Self::Invalid(_))
     }
 
+    /// As a fleet would word it.
+    pub(crate) fn from_query(error: jadeflow_flow::Error) -> Self {
+        Refusal::from(error).into()
+    }
+
     /// The graph has passed its checks here, so any mistakes lie in what the fleet's hosts lack.
     pub(crate) fn from_graph_refusal(refusal: Refusal) -> Self {
         match refusal {

@@ -75,6 +75,7 @@ pub use jadeflow_fleet::{
 pub use jadeflow_flow as flow;
 pub use jadeflow_flow::{
     Aggregate, Context, Key, Length, Period, Process, Registry, Row, Table, Timestamp, Value, Zone,
+    reading::Kind,
 };
 pub use jadeflow_learn as learn;
 pub use jadeflow_learn::Scores;

@@ -6,7 +6,9 @@ use std::{
     thread,
 };
 
-use jadeflow_flow::{Dataflow, Error, Mistakes, OpenSink, Plan, Registry, Rejects, StateLimit};
+use jadeflow_flow::{
+    Dataflow, Error, Mistakes, OpenSink, Plan, Registry, Rejects, StateLimit, Timestamp,
+};
 
 use crate::{
     Control, configure_sinks,
@@ -151,6 +153,9 @@ impl Run {
             let outlet =
                 Outlet::open(sink.as_ref(), self.dataflow.sink_schema(index), may_start_again);
             outlets.push(outlet.map_err(|error| error.under(&["sinks", &step.id]))?);
+        }
+        if self.inputs.iter().any(Input::is_live) {
+            self.dataflow.go_live(Timestamp::MIN);
         }
         self.inputs.iter_mut().for_each(|input| input.source.use_threads(self.threads));
         Pass { strategy, dataflow: self.dataflow, outlets, control: self.control }.run(self.inputs)

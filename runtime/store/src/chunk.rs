@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use jadeflow_flow::Timestamp;
+use jadeflow_flow::{Timestamp, reading::Margin};
 use pco::{
     ChunkConfig, DeltaSpec,
     standalone::{simple_compress, simple_decompress},
@@ -41,6 +41,31 @@ impl Chunks<'_> {
             if among.is_empty() { visit(sealed) } else { visit(&overlay(sealed, among)) }
         })?;
         visit(recent)
+    }
+
+    /// `times` and a margin. A near one is two whole chunks, since one may be short.
+    pub fn widen(
+        self,
+        times: &RangeInclusive<Timestamp>,
+        margin: Margin,
+    ) -> Result<RangeInclusive<Timestamp>, Error> {
+        let edge = |select: &str, time: &Timestamp| {
+            let select =
+                format!("SELECT first, last FROM chunks WHERE sensor = ? AND key = ? AND {select}");
+            let mut select = self.db.prepare_cached(&select)?;
+            select.query_row((self.sensor, self.key, time.0), |row| row.try_into()).optional()
+        };
+        Ok(match margin {
+            Margin::None => times.clone(),
+            Margin::Near => {
+                let before: Option<(i64, i64)> =
+                    edge("last < ? ORDER BY last DESC LIMIT 1 OFFSET 1", times.start())?;
+                let after = edge("last >= ? ORDER BY last LIMIT 1 OFFSET 2", times.end())?;
+                let start = before.map_or(Timestamp::MIN, |(first, _)| Timestamp(first));
+                start..=after.map_or(Timestamp::MAX, |(_, last)| Timestamp(last))
+            }
+            Margin::Whole => Timestamp::MIN..=Timestamp::MAX,
+        })
     }
 
     /// Writes `recent` points in, replacing sealed ones at the same times.

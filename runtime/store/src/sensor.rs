@@ -6,7 +6,9 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use jadeflow_flow::{BATCH_ROWS, Batch, Interner, Position, Texts, Timestamp, codec, reading};
+use jadeflow_flow::{
+    BATCH_ROWS, Batch, Interner, Position, Texts, Timestamp, codec, reading, reading::Margin,
+};
 use rusqlite::{Connection, OptionalExtension};
 
 use crate::{
@@ -53,8 +55,8 @@ impl Sensor {
         })
     }
 
-    /// Commits readings together with the position after them. Returns how many changed anything.
-    pub fn commit(&self, readings: &Batch, position: &Position) -> Result<usize, Error> {
+    /// Commits readings together with their source's position after them. Returns how many changed anything.
+    pub fn commit(&self, readings: &Batch, position: Option<&Position>) -> Result<usize, Error> {
         let Shared { store, id, head, cursors } = &*self.0;
         let cursors = lock(cursors);
         if lock(head).is_ripe() {
@@ -62,8 +64,8 @@ impl Sensor {
         }
         let (changes, are_corrections) = self.changes(readings)?;
         let sequence = store.write(|db| {
-            db.prepare_cached("UPDATE sensors SET position = ? WHERE id = ?")?
-                .execute((&position.0, id))?;
+            db.prepare_cached("UPDATE sensors SET position = coalesce(?, position) WHERE id = ?")?
+                .execute((position.map(|position| &position.0), id))?;
             if changes.is_empty() {
                 return Ok(None);
             }
@@ -82,18 +84,29 @@ impl Sensor {
     pub fn scan<E: From<Error>>(
         &self,
         times: &Range<Timestamp>,
+        visit: impl FnMut(Batch) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.scan_around(times, Margin::None, visit)
+    }
+
+    /// Likewise, with those in a margin on both sides.
+    pub fn scan_around<E: From<Error>>(
+        &self,
+        times: &Range<Timestamp>,
+        margin: Margin,
         mut visit: impl FnMut(Batch) -> Result<(), E>,
     ) -> Result<(), E> {
         let times = times.start..=Timestamp(times.end.0.saturating_sub(1));
         // The head is read first. If it is sealed meanwhile, its readings are found twice and laid
         // over each other; the other way round they would be missed.
         let mut series = self.series();
-        series.retain(|(_, series)| series.latest >= *times.start());
+        series.retain(|(_, series)| margin > Margin::None || series.latest >= *times.start());
         let mut builder = BatchBuilder::default();
         self.0.store.read(|db| {
             series.iter().try_for_each(|(key, series)| {
                 let key_id = builder.keys.intern(key);
-                self.chunks(db, key).read(&times, &series.recent, |points| {
+                let chunks = self.chunks(db, key);
+                chunks.read(&chunks.widen(&times, margin)?, &series.recent, |points| {
                     points.chunks(BATCH_ROWS).try_for_each(|points| {
                         builder.extend(key_id, points);
                         if builder.ids.len() < BATCH_ROWS { Ok(()) } else { visit(builder.take()) }

@@ -1,5 +1,6 @@
 //! Summaries that can be added to, merged and finished.
 
+mod coincident;
 mod quantile;
 mod simple;
 mod states;
@@ -9,6 +10,7 @@ use std::ops::Range;
 
 use serde::{Serialize, de::DeserializeOwned};
 
+pub(crate) use coincident::{CoincidentPeak, TimeOfCoincidentPeak};
 pub(crate) use quantile::Quantile;
 pub(crate) use simple::{Avg, Count, Max, Min, Stddev, Sum, Variance};
 pub(crate) use states::{States, Summaries};

@@ -1,11 +1,13 @@
 //! A plan's operators, built and wired together.
 
 mod confine;
+mod sensors;
 mod stage;
 mod wiring;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use sensors::Lineage;
 pub use stage::Output;
 use stage::{Downstream, SavedStage};
 pub(crate) use stage::{Duty, Stage};
@@ -34,6 +36,7 @@ pub(crate) struct Stream {
     pub name: String,
     pub schema: Schema,
     readers: Vec<Reader>,
+    lineage: Option<Lineage>,
 }
 
 #[derive(Clone, Copy)]
@@ -124,6 +127,11 @@ impl Dataflow {
     /// Whether any step needs its rows in order of time.
     pub fn needs_order(&self) -> bool {
         self.stages.iter().any(|stage| stage.operator.needs_order())
+    }
+
+    /// Whether any step holds rows back to put them in order.
+    pub(crate) fn sorts_before(&self, stage: usize) -> bool {
+        self.stages[..stage].iter().any(|stage| !stage.sorters.is_empty())
     }
 
     /// Whether every step takes each row by itself, so that order does not matter.

@@ -1,5 +1,7 @@
 //! One operator in its place, and the way from it to those that follow.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Deliver, Reader, Stream};
@@ -16,6 +18,8 @@ pub(crate) struct Stage {
     pub output: usize,
     /// One for each input, if the operator needs order.
     pub sorters: Vec<Sorter>,
+    /// The inputs that carry readings from outside a job's range, for other steps, and that range.
+    pub clips: Vec<(usize, Range<Timestamp>)>,
     pub limit: StateLimit,
     /// The watermark that it was last given, and the one that it gave back.
     pub watermark: Timestamp,
@@ -114,6 +118,13 @@ impl Downstream<'_> {
 impl Stage {
     fn take(&mut self, input: usize, batch: Batch, downstream: Downstream) -> Result<(), Error> {
         let time_column = downstream.streams[self.inputs[input]].schema.time;
+        let batch = match self.clips.iter().find(|clip| clip.0 == input).zip(time_column) {
+            Some(((_, times), column)) => batch.within(column, times),
+            None => batch,
+        };
+        if batch.is_empty() {
+            return Ok(());
+        }
         let (stream, late_streams) = (self.output, &self.late_streams[..]);
         let downstream = Downstream { sinks: downstream.sinks, ..downstream };
         let mut output = Output { downstream, stream, input, late_streams, late: &mut self.late };

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::{Dataflow, Duty, Reader, Stage, Stream};
+use super::{Dataflow, Duty, Lineage, Reader, Stage, Stream};
 use crate::{
-    Build, Field, Mistakes, Plan, Registry, Schema, Sorter, StateLimit, Step, Timestamp, Type,
+    Build, BuildOperator, Field, Mistakes, Placement, Plan, Registry, Schema, Selection, Sorter,
+    StateLimit, Step, Timestamp, Type,
     plan::{LATE, REJECTED},
+    steps::Filter,
     unknown,
 };
 
@@ -33,6 +35,9 @@ impl Dataflow {
             if let Some(schema) = schema {
                 let stream = dataflow.add_stream(source.id.clone(), schema);
                 dataflow.sources.push(stream);
+                let is_sensor = source.operator == Selection::OPERATOR;
+                dataflow.streams[stream].lineage =
+                    is_sensor.then_some(Lineage { stream, is_untouched: true });
             }
             let fields = ["place", "reason", "text"].map(|name| Field::new(name, Type::Text));
             let schema = Schema { fields: fields.into(), ..Schema::default() };
@@ -59,7 +64,7 @@ impl Dataflow {
     }
 
     fn add_stream(&mut self, name: String, schema: Schema) -> usize {
-        self.streams.push(Stream { name, schema, readers: Vec::new() });
+        self.streams.push(Stream { name, schema, readers: Vec::new(), lineage: None });
         self.watermarks.push(Timestamp::MIN);
         self.streams.len() - 1
     }
@@ -78,7 +83,8 @@ impl Dataflow {
             step.inputs.iter().map(|name| self.find(name)).collect::<Option<_>>()?;
         let schemas: Vec<_> = inputs.iter().map(|at| self.streams[*at].schema.clone()).collect();
         let named = step.inputs.iter().map(String::as_str).zip(&schemas).collect();
-        let build = Build { input: &schemas[0], inputs: named, registry, limit };
+        let sensor = self.streams[inputs[0]].lineage;
+        let build = Build { input: &schemas[0], inputs: named, registry, limit, sensor };
         let operator = step.read("steps", mistakes, |settings| (entry.build)(settings, &build))?;
 
         let mut sorters = Vec::new();
@@ -96,6 +102,10 @@ impl Dataflow {
         let definition = format!("{name}/{} {parameters} of {}", entry.version, columns.join(", "));
 
         let output = self.add_stream(id.clone(), operator.schema().clone());
+        let is_row_by_row = inputs.len() == 1 && operator.placement() == Placement::Local;
+        self.streams[output].lineage = sensor
+            .filter(|_| is_row_by_row)
+            .map(|it| Lineage { is_untouched: it.is_untouched && name == Filter::NAME, ..it });
         let mut late_streams = Vec::new();
         for (input, (stream, schema)) in inputs.iter().zip(schemas).enumerate() {
             self.streams[*stream].readers.push(Reader::Stage { index: self.stages.len(), input });
@@ -110,6 +120,7 @@ impl Dataflow {
             late_streams,
             output,
             sorters,
+            clips: Vec::new(),
             limit,
             watermark: Timestamp::MIN,
             promised: Timestamp::MIN,

@@ -15,9 +15,8 @@ pub use selection::{Scope, Selection};
 pub(crate) use sourced::Sourced;
 
 use crate::{
-    Area, Batch, Deliver, Error, Length, Plan, Registry, Schema, StateLimit, Table, Timestamp,
-    Zone,
-    reading::{self, Kind, Site},
+    Area, Batch, Deliver, Error, Plan, Registry, Schema, StateLimit, Table, Timestamp, Zone,
+    reading::{self, Margin, Meaning},
 };
 
 /// What one node, or all nodes below a tier, contribute to a job: aggregates, never readings.
@@ -41,6 +40,7 @@ impl Job {
         let cut = Cut::find(plan, &built.dataflow)?;
         cut.check_sinks(plan, &built.dataflow)?;
         cut.stages.iter().for_each(|cut| built.dataflow.stages[*cut].is_gathering = true);
+        built.dataflow.trust_series_order();
         Ok(Self { built, cut })
     }
 
@@ -59,10 +59,11 @@ impl Job {
             || self.cut.matches_sensors && self.built.sensors.iter().any(is_read)
     }
 
-    /// Whether a node should push its readings in order of time, and call [`Self::advance`].
+    /// Whether a node should push its readings in order of time, and call [`Self::advance`]. If not, only
+    /// each series must be in order.
     pub fn needs_order(&self) -> bool {
         let last = self.cut.stages.last().map_or(0, |cut| cut + 1);
-        self.built.dataflow.stages[..last].iter().any(|stage| stage.operator.needs_order())
+        self.built.dataflow.sorts_before(last)
     }
 
     /// The columns of one table of the answer.
@@ -70,22 +71,23 @@ impl Job {
         self.built.dataflow.sink_schema(sink)
     }
 
-    /// Tells the steps that read a selection about the node in `area`, even if it has no readings.
+    /// Refuses a selection's values if a step cannot use them.
+    pub fn accepts(&self, selection: usize, meaning: &Meaning) -> Result<(), Error> {
+        self.built.dataflow.accepts(self.built.sensors[selection], meaning)
+    }
+
+    /// Tells the steps that read a selection about a node and its clock, even if it has no readings.
+    /// Returns how far outside the selection's range the node should push readings.
     pub fn begin(
         &mut self,
         selection: usize,
-        area: &Area,
-        zone: &Zone,
-        kind: Kind,
-        interval: Option<Length>,
-    ) {
-        let area = self.built.selections[selection].shown(area).to_owned();
-        let site = Site { area, zone: zone.clone(), kind, interval };
-        let stream = self.built.dataflow.sources[self.built.sensors[selection]];
-        for stage in self.built.dataflow.stages.iter_mut().filter(|stage| stage.inputs == [stream])
-        {
-            stage.operator.begin_rows(&site);
-        }
+        place: (&Area, &Zone),
+        meaning: Meaning,
+        now: Timestamp,
+    ) -> Result<Margin, Error> {
+        self.built.begin(selection, place, meaning, now)?;
+        let Sourced { selections, sensors, dataflow, .. } = &mut self.built;
+        Ok(dataflow.open_margin(sensors[selection], &selections[selection].times))
     }
 
     /// Takes selected readings from a node in `area`.

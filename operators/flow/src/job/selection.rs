@@ -27,6 +27,8 @@ pub struct Selection {
     pub min_fidelity: Option<Fidelity>,
     /// Only sensors that state that they are read at least this often.
     pub max_interval: Option<Length>,
+    /// The longest interval that the sensors state, if they differ. The Master fills it in.
+    pub longest_interval: Option<Length>,
 }
 
 /// Settings that replace those of every sensor source in a plan.
@@ -94,7 +96,16 @@ impl Selection {
         }
         settings.check("key", schema.add(Field::new("area", Type::Text)));
         Some((
-            Self { sensor: sensor?, area, times, area_depth, unit, min_fidelity, max_interval },
+            Self {
+                sensor: sensor?,
+                area,
+                times,
+                area_depth,
+                unit,
+                min_fidelity,
+                max_interval,
+                longest_interval: None,
+            },
             schema,
         ))
     }

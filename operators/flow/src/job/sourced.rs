@@ -3,7 +3,8 @@
 use super::Selection;
 use crate::{
     Area, Batch, Dataflow, Deliver, Error, Mistakes, Plan, Registry, StateLimit, Table, Texts,
-    Timestamp,
+    Timestamp, Zone,
+    reading::{Meaning, Site},
 };
 
 pub(crate) struct Sourced {
@@ -51,6 +52,18 @@ impl Sourced {
         }
         let dataflow = Dataflow::build(plan, schemas, registry, limit, &mut mistakes);
         Ok(Self { selections, sensors, tables, dataflow: mistakes.or_ok(dataflow)? })
+    }
+
+    pub fn begin(
+        &mut self,
+        selection: usize,
+        (area, zone): (&Area, &Zone),
+        meaning: Meaning,
+        now: Timestamp,
+    ) -> Result<(), Error> {
+        let own = &self.selections[selection];
+        let (area, zone, times) = (own.shown(area).to_owned(), zone.clone(), own.times.clone());
+        self.dataflow.begin_rows(self.sensors[selection], &Site { area, zone, meaning, times, now })
     }
 
     /// Takes selected readings from a node in `area`.

@@ -20,7 +20,7 @@ pub use layout::{Pins, Post};
 
 use crate::{
     Area, Batch, Deliver, Error, Plan, Registry, Schema, Selection, Snapshot, Sorter, StateLimit,
-    Timestamp, dataflow::Duty, job::Sourced,
+    Timestamp, Zone, dataflow::Duty, job::Sourced, reading::Meaning,
 };
 
 /// What travels on a link.
@@ -132,6 +132,16 @@ impl Part {
     /// Where its output goes.
     pub fn outlets(&self) -> &[Outlet] {
         &self.outlets
+    }
+
+    /// Tells its steps what a selection's values are, before it takes any.
+    pub fn begin(&mut self, selection: usize, area: &Area, meaning: Meaning) -> Result<(), Error> {
+        self.built.begin(selection, (area, &Zone::UTC), meaning, Timestamp::MAX)
+    }
+
+    /// Says when the graph was submitted. Readings before that are its history.
+    pub fn go_live(&mut self, since: Timestamp) {
+        self.built.dataflow.go_live(since);
     }
 
     /// Takes selected readings from a node in `area`.

@@ -35,6 +35,22 @@ impl Alarms {
         }
     }
 
+    /// The earliest time that any slot `wants`, which is never before its alarm.
+    pub fn earliest(&mut self, wants: impl Fn(u32) -> Option<Timestamp>) -> Option<Timestamp> {
+        loop {
+            let Reverse((time, slot)) = *self.queue.peek()?;
+            let (is_set, wanted) = (self.set_for[slot as usize] == Some(time), wants(slot));
+            if is_set && wanted == Some(time) {
+                return wanted;
+            }
+            self.queue.pop();
+            if is_set {
+                self.set_for[slot as usize] = None;
+                self.set(slot, wanted);
+            }
+        }
+    }
+
     /// The earliest time up to `bound` at which alarms ring, and their slots in order of key.
     pub fn ring(&mut self, bound: Timestamp, keys: &mut Keys) -> Option<(Timestamp, Vec<u32>)> {
         let time = self.queue.peek().map(|first| first.0.0).filter(|time| *time <= bound)?;

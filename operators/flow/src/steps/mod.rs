@@ -3,6 +3,7 @@
 mod alarms;
 mod closure;
 mod deduplicate;
+mod energy;
 mod filter;
 mod join;
 mod keyed;
@@ -11,10 +12,12 @@ mod lag;
 mod process;
 mod projection;
 mod reshape;
+mod series;
 mod window;
 
 pub use closure::{FilterWith, MapWith};
 pub(crate) use deduplicate::Deduplicate;
+pub(crate) use energy::{Convert, Demand, Energy, Price, Tariff};
 pub(crate) use filter::Filter;
 pub(crate) use join::{AsOf, LookupJoin, Overlap, SameWindow, TimedJoin};
 pub(crate) use lag::Lag;
@@ -22,6 +25,7 @@ pub(crate) use process::Processor;
 pub use process::{Context, Process};
 pub(crate) use projection::{FlatMap, Map, Select};
 pub(crate) use reshape::{KeyBy, Union};
+pub(crate) use series::{Resample, Silence, Threshold, Tracked};
 pub(crate) use window::{CountWindow, SessionWindow, TimeWindow, Total};
 
 use crate::{Batch, Column, Error, Timestamp};

@@ -30,7 +30,8 @@ fn run(
     assert!(!top.reads_keys(0));
     for node in nodes {
         let mut own = job();
-        own.begin(0, &area, zone, kind, None);
+        let meaning = jadeflow_flow::reading::Meaning { kind, ..Default::default() };
+        own.begin(0, (&area, zone), meaning, jadeflow_flow::Timestamp::MAX).unwrap();
         for (key, points) in node.iter().enumerate() {
             let (times, values) = points.iter().map(|(at, value)| (time(*at), *value)).unzip();
             let keys = Texts::repeat(&key.to_string(), points.len());

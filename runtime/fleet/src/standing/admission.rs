@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use jadeflow_flow::{
-    Error, Plan,
+    Error, Plan, Timestamp,
     standing::{Pins, Post},
     unknown,
 };
@@ -48,7 +48,14 @@ pub(super) fn admit(
         }
     }
     let (name, plan, units) = (name.to_owned(), Arc::new(plan), units.into_values().collect());
-    Ok(Definition { name, revision: rand::random(), plan, units, seats })
+    Ok(Definition {
+        name,
+        revision: rand::random(),
+        submitted: Timestamp::now(),
+        plan,
+        units,
+        seats,
+    })
 }
 
 /// A pinned graph goes to a cluster, and may name it and its nodes. Any other goes to the Master.

@@ -105,6 +105,8 @@ struct Definition {
     name: String,
     /// Parts of different revisions never meet, and one of a new revision begins from history.
     revision: u64,
+    /// Readings before this are history, and raise no alert.
+    submitted: Timestamp,
     plan: Arc<Plan>,
     /// The unit to which each selection's values are converted.
     units: Vec<Option<String>>,

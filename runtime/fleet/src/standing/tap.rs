@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use jadeflow_flow::{
     BATCH_ROWS, Batch, Error, Timestamp,
-    reading::{self, Conversion},
+    reading::{self, Conversion, Meaning},
     standing::Part,
 };
 use jadeflow_run::{Clock, Timing};
@@ -12,7 +12,7 @@ use jadeflow_store::{Follower, News, Place, Sensor};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use crate::{Offer, SensorState, subtask::convert};
+use crate::{Offer, SensorState};
 
 /// All that a node lets graphs read, by sensor.
 pub(crate) type Shelf = BTreeMap<String, Readable>;
@@ -54,14 +54,14 @@ impl Tap {
     /// whatever the tiers above have allowed.
     pub fn open(
         shelf: &Shelf,
-        (part, selection): (&Part, usize),
+        (part, selection): (&mut Part, usize),
         unit: Option<&str>,
         timing: Timing,
         saved: Option<SavedTap>,
     ) -> Result<Option<Self>, String> {
-        let (wanted, exposure) = (&part.selections()[selection], part.exposure(selection));
+        let (wanted, exposure) = (part.selections()[selection].clone(), part.exposure(selection));
         let name = &wanted.sensor;
-        let Some(sensor) = shelf.get(name).filter(|sensor| sensor.offer.is_in(wanted)) else {
+        let Some(sensor) = shelf.get(name).filter(|sensor| sensor.offer.is_in(&wanted)) else {
             return Ok(None);
         };
         let consent = |key| format!("a node's owner has not set `{key} = true` on sensor {name:?}");
@@ -72,6 +72,8 @@ impl Tap {
         }
         let conversion = sensor.offer.conversion_to(unit);
         let conversion = conversion.ok_or(format!("a node has sensor {name:?} in another unit"))?;
+        let meaning = Meaning { unit: unit.map(String::from), ..sensor.offer.meaning_in(&wanted) };
+        part.begin(selection, &sensor.offer.area, meaning).map_err(|error| error.to_string())?;
         let (now, place) = (Timestamp::now(), saved.as_ref().map(|saved| saved.place));
         let mut clock = Clock::new(timing, true, now);
         saved.iter().for_each(|saved| clock.resume(saved.clock));
@@ -105,10 +107,10 @@ impl Tap {
             if !batch.is_empty() {
                 self.clock.observe(stamps.times(), now);
             }
-            let selected = batch.filter(stamps.times().iter().map(|time| times.contains(time)));
+            let selected = batch.within(reading::TIME, &times);
             part.push(
                 self.selection,
-                &convert(selected, self.conversion),
+                &self.conversion.apply_to(selected, reading::VALUE),
                 &self.sensor.offer.area,
             )?;
         }

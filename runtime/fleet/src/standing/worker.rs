@@ -95,13 +95,14 @@ impl Worker {
         };
         let public = |details: String| Fault { details, is_public: true };
         let built = build_part(&graph.plan, &site.registry, post, saved_part);
-        let (part, timings) = built.map_err(|error| public(error.to_string()))?;
+        let (mut part, timings) = built.map_err(|error| public(error.to_string()))?;
+        part.go_live(graph.submitted);
 
         let (mut taps, mut absent) = (Vec::new(), Vec::new());
         for selection in part.own_selections().to_vec() {
             let unit = graph.units.get(selection).and_then(Option::as_deref);
             let saved = saved_taps.get(&selection).cloned();
-            match Tap::open(&site.shelf, (&part, selection), unit, timings[selection], saved)
+            match Tap::open(&site.shelf, (&mut part, selection), unit, timings[selection], saved)
                 .map_err(public)?
             {
                 Some(tap) => taps.push(tap),

@@ -5,6 +5,7 @@ mod demo;
 mod drift;
 mod files;
 mod forecast;
+mod import;
 mod labelled;
 mod learn;
 mod load;
@@ -12,6 +13,7 @@ mod mapping;
 mod output;
 mod plan;
 mod query;
+mod query_file;
 mod question;
 mod run;
 mod services;
@@ -82,8 +84,10 @@ enum Command {
         #[command(flatten)]
         output: FormatOption,
     },
-    /// Run a job: aggregate a sensor over an area, or run a graph on the nodes
+    /// Run a job: aggregate a sensor over an area, or run a graph on the nodes; or ask a file
     Query(Box<query::Options>),
+    /// Add a file's readings to a sensor of a running node
+    Import(Box<import::Options>),
     /// Forecast a sensor's coming values in each area, with prediction intervals
     Forecast(Box<forecast::Options>),
     /// Score the forecasts that would have been made of the readings in some files
@@ -161,6 +165,7 @@ impl CommandLine {
                 status::print(&fleet.with_client(Client::status).await?, output.format)?;
             }
             Command::Query(options) => return query::query(*options, registry).await,
+            Command::Import(options) => import::import(*options).await?,
             Command::Forecast(options) => return forecast::forecast(*options).await,
             Command::Backtest(options) => backtest::backtest(&options)?,
             Command::Learn(options) => learn::learn(*options, &registry)?,

@@ -6,6 +6,7 @@ use std::{
 };
 
 use clap::{Args, ValueEnum};
+use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use jadeflow_connectors::{CsvWriter, display};
 use jadeflow_flow::{Batch, Column, Field, Schema, Type};
 use serde_json::Value as Json;
@@ -24,6 +25,26 @@ pub(super) struct FormatOption {
     /// How to print the result
     #[arg(long, default_value = "table")]
     pub format: Format,
+}
+
+/// A bar that appears after a second, on a terminal only, and goes when this is dropped.
+pub(super) struct Progress(ProgressBar);
+
+impl Progress {
+    const STEPS: f64 = 1000.0;
+
+    pub fn new() -> Self {
+        let style =
+            ProgressStyle::with_template("{wide_bar} {percent:>3}%  {msg} rows, {eta} left");
+        Self(ProgressBar::new(Self::STEPS as u64).with_style(style.expect("the template is valid")))
+    }
+
+    pub fn show(&self, rows: u64, share: f64) {
+        if self.0.elapsed() >= Duration::from_secs(1) {
+            self.0.set_message(HumanCount(rows).to_string());
+            self.0.set_position((share * Self::STEPS) as u64);
+        }
+    }
 }
 
 /// Writes to standard output. A reader that has had enough, such as `head`, is no failure.

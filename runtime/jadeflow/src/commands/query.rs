@@ -1,13 +1,15 @@
 //! `jadeflow query`.
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
 use clap::Args;
 use serde_json::{Map, json};
 
 use super::{
     Fleet,
+    mapping::Mapping,
     output::{self, Format, FormatOption, milliseconds},
+    query_file,
     question::Question,
     up::interruption,
 };
@@ -19,13 +21,32 @@ const PARTIAL: u8 = 3;
 pub(super) struct Options {
     #[command(flatten)]
     question: Question,
+    /// Ask this file, with no fleet
+    #[arg(long, group = "subject", conflicts_with_all = ["area", "min_fidelity", "max_interval"])]
+    file: Option<PathBuf>,
     #[command(flatten)]
     fleet: Fleet,
     #[command(flatten)]
     output: FormatOption,
+    #[command(flatten)]
+    mapping: Mapping,
 }
 
 pub(super) async fn query(options: Options, registry: Registry) -> Result<ExitCode, Error> {
+    if let Some(file) = &options.file {
+        let question = (&options.question.shape(), &options.question.scope(None)?);
+        let answer = query_file::answer((file, &options.mapping), question, &registry)?;
+        match options.output.format {
+            Format::Json => output::json(&to_json(&answer))?,
+            format => output::table(&answer.table, format)?,
+        }
+        return Ok(ExitCode::SUCCESS);
+    }
+    if options.mapping.is_given() {
+        let advice =
+            "the options for reading a file need --file; a sensor has them in the topology";
+        return Err(Error::Invalid(advice.to_owned()));
+    }
     let graph = options.question.graph(registry)?;
     let has_sinks = graph.as_ref().is_some_and(Graph::has_sinks);
     let ask = async |client: &Client| {
@@ -79,7 +100,11 @@ pub(super) fn summary(answer: &Answer) -> String {
         false => format!("PARTIAL answer ({:.0}% coverage)", (answer.coverage * 100.0).floor()),
     };
     let origin = if answer.simulated { " from simulated meters" } else { "" };
-    let unit = answer.unit.as_ref().map(|unit| format!(", in {unit}")).unwrap_or_default();
+    let has = |column: &str| answer.table.schema.find(column).is_ok();
+    let unit = match (has("measured") || has("peak_at"), &answer.unit) {
+        (true, _) => ", with energy in kWh and peaks in kW".to_owned(),
+        (false, unit) => unit.as_ref().map(|unit| format!(", in {unit}")).unwrap_or_default(),
+    };
     let verdict = if answer.is_within_slo() { "within" } else { "outside" };
     format!(
         "{extent}{origin}{unit}. It took {:.1?}, {verdict} the SLO of {}.",

@@ -2,24 +2,25 @@
 
 use std::{path::PathBuf, str::FromStr};
 
-use clap::Args;
+use clap::{ArgGroup, Args};
 use jadeflow_flow::Scope;
 
 use crate::{
     Aggregation, Answer, Client, Error, Graph, Job, Length, Period, Query, Registry, Slo,
-    Timestamp, Zone,
+    Timestamp, Zone, query::Shape,
 };
 
 #[derive(Args)]
+#[command(group = ArgGroup::new("subject").required(true))]
 pub(super) struct Question {
     /// The sensor's name in the topology
-    #[arg(required_unless_present_any = ["graph", "service"])]
+    #[arg(group = "subject")]
     sensor: Option<String>,
     /// Run this graph file, whose sources name the sensors
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["sensor", "by", "every", "agg"])]
+    #[arg(long, group = "subject", value_name = "FILE", conflicts_with_all = ["sensor", "by", "every", "agg"])]
     graph: Option<PathBuf>,
     /// Run a job of this service
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["sensor", "graph", "by", "every", "agg", "slo", "timeout"])]
+    #[arg(long, group = "subject", value_name = "NAME", conflicts_with_all = ["sensor", "graph", "by", "every", "agg", "slo", "timeout"])]
     service: Option<String>,
     /// Only nodes in this area, or in areas inside it
     #[arg(long)]
@@ -45,7 +46,7 @@ pub(super) struct Question {
     /// The zone of days, weeks and months, and of times that have no offset
     #[arg(long, value_name = "ZONE", default_value = "UTC")]
     tz: Zone,
-    /// The aggregates to compute
+    /// The aggregates to compute, which may also be energy (kWh), peak (kW) or such as p95
     #[arg(
         long,
         value_name = "NAMES",
@@ -87,18 +88,7 @@ impl Question {
         graph: Option<&Graph>,
         area: Option<&str>,
     ) -> Result<Answer, Error> {
-        let time = |text: &Option<String>| {
-            text.as_ref()
-                .map(|text| Timestamp::parse(text, &self.tz).map_err(Error::Invalid))
-                .transpose()
-        };
-        let scope = Scope {
-            area: area.map(String::from).or(self.area.clone()),
-            from: time(&self.from)?,
-            to: time(&self.to)?,
-            min_fidelity: self.min_fidelity,
-            max_interval: self.max_interval,
-        };
+        let scope = self.scope(area)?;
         match (graph, &self.service) {
             (Some(graph), _) => self.job(client.job(graph).within(scope)).await,
             (_, Some(service)) => client.call(service).within(scope).await,
@@ -115,20 +105,37 @@ impl Question {
     }
 
     fn query(&self, query: Query) -> Query {
-        let aggregations =
-            self.agg.iter().map(|function| Aggregation::new(function.trim(), "value"));
-        let mut query = query.aggregate(aggregations).slo(self.slo);
-        for grouping in &self.by {
-            query = match grouping {
-                Grouping::Area(None) => query.by_area(),
-                Grouping::Area(Some(depth)) => query.by_area_depth(*depth),
-                Grouping::Key => query.by_key(),
-            };
-        }
-        if let Some(period) = self.every {
-            query = query.every(period, self.tz.clone());
-        }
+        let query = query.shaped(self.shape()).slo(self.slo);
         self.timeout.into_iter().map(Into::into).fold(query, Query::timeout)
+    }
+
+    pub fn scope(&self, area: Option<&str>) -> Result<Scope, Error> {
+        let time = |text: &Option<String>| {
+            text.as_ref()
+                .map(|text| Timestamp::parse(text, &self.tz).map_err(Error::Invalid))
+                .transpose()
+        };
+        Ok(Scope {
+            area: area.map(String::from).or(self.area.clone()),
+            from: time(&self.from)?,
+            to: time(&self.to)?,
+            min_fidelity: self.min_fidelity,
+            max_interval: self.max_interval,
+        })
+    }
+
+    pub fn shape(&self) -> Shape {
+        let aggregations =
+            self.agg.iter().map(|name| Aggregation::new(name.trim(), "value")).collect();
+        let mut shape =
+            Shape { every: self.every, zone: self.tz.clone(), aggregations, ..Shape::default() };
+        for grouping in &self.by {
+            match *grouping {
+                Grouping::Area(depth) => (shape.by_area, shape.area_depth) = (true, depth),
+                Grouping::Key => shape.by_key = true,
+            }
+        }
+        shape
     }
 }
 

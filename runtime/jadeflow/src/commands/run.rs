@@ -2,11 +2,10 @@
 
 use std::{path::Path, pin::pin, time::Duration};
 
-use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use serde_json::json;
 
 use super::{
-    output::{self, Format, plural},
+    output::{self, Format, Progress, plural},
     up::interruption,
 };
 use crate::{Control, Error, Graph, Registry, Report};
@@ -34,16 +33,12 @@ pub(super) async fn run(
     print(report?, format)
 }
 
-/// Never ends. The bar appears after a second, on a terminal only, and goes when this is dropped.
+/// Never ends.
 async fn show_progress(control: &Control) {
-    const STEPS: f64 = 1000.0;
-    tokio::time::sleep(Duration::from_secs(1)).await;
-    let style = ProgressStyle::with_template("{wide_bar} {percent:>3}%  {msg} rows, {eta} left");
-    let bar = ProgressBar::new(STEPS as u64).with_style(style.expect("the template is valid"));
+    let progress = Progress::new();
     loop {
-        bar.set_message(HumanCount(control.read()).to_string());
-        bar.set_position((control.share() * STEPS) as u64);
         tokio::time::sleep(Duration::from_millis(200)).await;
+        progress.show(control.read(), control.share());
     }
 }
 

@@ -94,6 +94,11 @@ impl<Out: Row> Harness<Out> {
         })
     }
 
+    /// Has the steps act as in a standing graph that was submitted at `since`, until a restart.
+    pub fn go_live(&mut self, since: Timestamp) {
+        self.dataflow.go_live(since);
+    }
+
     /// Saves all state, and goes on with new operators that are restored from it.
     pub fn restart(&mut self) -> Result<(), Error> {
         let saved = codec::encode(&self.dataflow.snapshot()?)?;

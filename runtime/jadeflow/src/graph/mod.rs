@@ -2,6 +2,7 @@
 
 mod consumer;
 mod endpoints;
+mod energy;
 mod harness;
 mod learning;
 mod rows;
@@ -12,6 +13,7 @@ use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 pub use consumer::Collected;
 pub use endpoints::{File, Sensor, Sink, Source};
+pub use energy::{Alert, Metering};
 pub use harness::Harness;
 use jadeflow_flow::{BuildOperator, Field, Mistakes, Plan, Step};
 use jadeflow_run::Run;

@@ -27,6 +27,7 @@ pub struct Trial<'a> {
     inputs: Vec<Input<'a>>,
     dice: Pcg64,
     runs_as_job: bool,
+    follows_series: bool,
     tolerance: f64,
 }
 
@@ -48,7 +49,7 @@ impl<'a> Trial<'a> {
     /// A trial with one stream, whose rows are in order of time.
     pub fn of(rows: &'a [Reading], seed: u64) -> Self {
         let (inputs, dice) = (vec![Input { rows, is_table: false }], Pcg64::seed_from_u64(seed));
-        Self { inputs, dice, runs_as_job: false, tolerance: ROUNDING }
+        Self { inputs, dice, runs_as_job: false, follows_series: false, tolerance: ROUNDING }
     }
 
     /// Adds a second input. A table's `time` is a column like any other.
@@ -60,6 +61,11 @@ impl<'a> Trial<'a> {
     /// Whether to spread it over a fleet too, which takes a graph that aggregates.
     pub fn over_a_fleet_too(self, runs_as_job: bool) -> Self {
         Self { runs_as_job, ..self }
+    }
+
+    /// Has a job's nodes keep each series in order, as their stores do.
+    pub fn by_series(self) -> Self {
+        Self { follows_series: true, ..self }
     }
 
     pub fn within(self, tolerance: f64) -> Self {
@@ -141,7 +147,9 @@ impl<'a> Trial<'a> {
         let (mut top, mut cluster) = (tier(), tier());
         for area in AREAS {
             let mut node = tier();
-            for event in self.arrivals(|row| row.area == area, node.needs_order()) {
+            for event in
+                self.arrivals(|row| row.area == area, self.follows_series || node.needs_order())
+            {
                 match event {
                     Event::Push { input, rows } => {
                         node.push(input, &without_area(&rows), &area.parse().unwrap()).unwrap();

@@ -4,6 +4,7 @@
 mod aggregates;
 mod chains;
 mod driver;
+mod energy;
 mod hosts;
 mod joins;
 mod late;

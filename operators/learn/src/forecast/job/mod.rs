@@ -61,7 +61,7 @@ impl Scan {
     fn end_series(&mut self, mut take: impl FnMut(&Site, Readings, Length)) {
         let readings = std::mem::take(&mut self.readings);
         if let Some(site) = &self.site
-            && let Some(interval) = site.interval.or_else(|| readings.recent_interval())
+            && let Some(interval) = site.meaning.interval.or_else(|| readings.recent_interval())
         {
             take(site, readings, interval);
         }

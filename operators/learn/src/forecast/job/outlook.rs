@@ -100,7 +100,7 @@ fn history_steps(grid: Grid) -> i64 {
 fn adding(total: &mut Option<(Grid, Total)>) -> impl FnMut(&Site, Readings, Length) {
     move |site, readings, interval| {
         if let Some((grid, total)) = total {
-            total.add(readings.slots(site.kind, interval, *grid));
+            total.add(readings.slots(site.meaning.kind, interval, *grid));
         }
     }
 }

@@ -38,7 +38,8 @@ impl Survey {
 /// Notes each series that has a value in `series`.
 fn noting(series: &mut Vec<(Length, Timestamp)>) -> impl FnMut(&Site, Readings, Length) {
     |site, readings, interval| {
-        series.extend(readings.latest(site.kind, interval).map(|latest| (interval, latest)));
+        series
+            .extend(readings.latest(site.meaning.kind, interval).map(|latest| (interval, latest)));
     }
 }
 

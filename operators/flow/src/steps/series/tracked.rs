@@ -1,0 +1,309 @@
+//! Runs a [`Tracker`] for each series, and works out the watermark that they allow.
+
+use std::ops::Range;
+
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{
+    BATCH_ROWS, Batch, Build, BuildOperator, ColumnWriter, Error, Expression, Field, Length, Needs,
+    Operator, Output, Placement, Schema, Settings, Timestamp, Type, Value, Zone,
+    reading::{Margin, Meaning, Site},
+    steps::{alarms::Alarms, keyed::Keyed, keys::Keys},
+};
+
+/// Turns one series' readings into rows. A missing value is NaN.
+pub(crate) trait Tracker: Sized + Send + 'static {
+    const NAME: &'static str;
+    /// The columns after the keys. The first is the event time; unnamed, it keeps the input's name.
+    const COLUMNS: &[(&str, Type)];
+
+    type State: Default + Serialize + DeserializeOwned + Send;
+
+    fn read(settings: &mut Settings<'_>, build: &Build<'_>) -> Option<Self>;
+
+    /// Takes a reading that is later than all before it.
+    fn push(&self, _: &mut Self::State, _: (Timestamp, f64), _: &mut Rows) -> Result<(), Error>;
+
+    /// The time past which it stops waiting for the next reading.
+    fn due(&self, state: &Self::State, around: &Surroundings) -> Option<Timestamp>;
+
+    /// Stops waiting, and so is no longer due.
+    fn give_up(&self, state: &mut Self::State, rows: &mut Rows) -> Result<(), Error>;
+
+    /// Emits what is left when the stream ends.
+    fn finish(&self, _: &mut Self::State, _: &mut Rows) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// The earliest time about which it has yet to emit a row.
+    fn unsettled(&self, _: &Self::State) -> Option<Timestamp> {
+        None
+    }
+
+    /// The event time of a row about `time`.
+    fn stamp(&self, time: Timestamp, _: &Zone) -> Timestamp {
+        time
+    }
+
+    /// Refuses a sensor's values, or gives the tracker for them.
+    fn suited_to(&self, _: &Meaning) -> Result<Option<Self>, String> {
+        Ok(None)
+    }
+
+    fn margin(&self) -> Margin {
+        Margin::None
+    }
+}
+
+/// What holds for all series of a step.
+pub(crate) struct Surroundings {
+    pub zone: Zone,
+    /// Rows are wanted about these times only.
+    pub times: Range<Timestamp>,
+    /// Nothing is known from this time on.
+    pub now: Timestamp,
+    /// In a live graph, when its history ends.
+    pub live_since: Option<Timestamp>,
+    /// The step's watermark. No row may be earlier.
+    pub floor: Timestamp,
+}
+
+impl Surroundings {
+    pub fn in_zone(zone: Zone) -> Self {
+        let (floor, now) = (Timestamp::MIN, Timestamp::MAX);
+        Self { zone, times: floor..now, now, live_since: None, floor }
+    }
+
+    /// When to give up on a series that was last heard at `time`. Only a live graph has to.
+    pub fn deadline(&self, time: Timestamp, patience: i64) -> Option<Timestamp> {
+        const PATIENCE_WITH_HISTORY: Length = Length::seconds(31 * 86_400);
+        let in_history = time.shifted(PATIENCE_WITH_HISTORY.nanos()).min(self.live_since?);
+        Some(in_history.max(time.shifted(patience)))
+    }
+}
+
+/// Where one series' rows go.
+pub(crate) struct Rows<'a, 'b> {
+    pub around: &'a Surroundings,
+    slot: u32,
+    keys: &'a Keys,
+    gathered: &'a mut Gathered,
+    output: &'a mut Output<'b>,
+}
+
+struct Gathered {
+    slots: Vec<u32>,
+    columns: Vec<ColumnWriter>,
+}
+
+impl Rows<'_, '_> {
+    #[inline]
+    pub fn emit<const N: usize>(&mut self, cells: [Value; N]) -> Result<(), Error> {
+        let Gathered { slots, columns } = self.gathered;
+        slots.push(self.slot);
+        columns.iter_mut().zip(cells).for_each(|(column, cell)| column.push(cell));
+        if slots.len() < BATCH_ROWS { Ok(()) } else { self.flush() }
+    }
+
+    fn flush(&mut self) -> Result<(), Error> {
+        let mut columns = self.keys.to_columns(std::mem::take(&mut self.gathered.slots));
+        columns.extend(self.gathered.columns.iter_mut().map(ColumnWriter::take));
+        self.output.emit(Batch::new(columns))
+    }
+}
+
+pub(crate) struct Tracked<T: Tracker> {
+    tracker: T,
+    value: Expression,
+    time_column: usize,
+    /// Each series' last reading, and its state.
+    series: Keyed<(Option<(Timestamp, f64)>, T::State)>,
+    due: Alarms,
+    unsettled: Alarms,
+    around: Surroundings,
+    gathered: Gathered,
+    schema: Schema,
+}
+
+impl<T: Tracker> BuildOperator for Tracked<T> {
+    const NAME: &'static str = T::NAME;
+
+    fn build(settings: &mut Settings<'_>, build: &Build<'_>) -> Option<Self> {
+        let (input, tracker) = (build.input, T::read(settings, build));
+        let text = settings.optional("value").unwrap_or_else(|| "value".to_owned());
+        let value = settings.check("value", Expression::compile(&text, input, Type::Number));
+        let zone: Zone = settings.optional("tz").unwrap_or_else(|| input.zone.clone());
+        let time_column = settings.check("input", input.timed())?;
+        let mut schema = Schema {
+            time: Some(input.keys.len()),
+            zone: zone.clone(),
+            ..input.select(&input.keys)
+        };
+        for (name, value_type) in T::COLUMNS {
+            let name = if name.is_empty() { &input.fields[time_column].name } else { *name };
+            settings.check("input", schema.add(Field::new(name, *value_type)))?;
+        }
+        let columns = T::COLUMNS.iter().map(|column| ColumnWriter::new(column.1)).collect();
+        Some(Self {
+            tracker: tracker?,
+            value: value?,
+            time_column,
+            series: Keyed::new(Keys::new(input.keys.clone(), input), input, build.limit),
+            due: Alarms::default(),
+            unsettled: Alarms::default(),
+            around: Surroundings::in_zone(zone),
+            gathered: Gathered { slots: Vec::new(), columns },
+            schema,
+        })
+    }
+}
+
+impl<T: Tracker> Operator for Tracked<T> {
+    fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    fn process(&mut self, _: usize, batch: Batch, output: &mut Output) -> Result<(), Error> {
+        let (slots, values) = (self.series.slots(&batch)?, self.value.evaluate(&batch));
+        let times = batch.columns()[self.time_column].times();
+        let (mut first, mut conflicts) = (0, Vec::new());
+        for run in slots.chunk_by(u32::eq) {
+            self.visit(run[0], output, |tracker, (last, state), rows| {
+                (first..first + run.len()).try_for_each(|row| {
+                    let reading = (times[row], values.numbers()[row]);
+                    match *last {
+                        Some((time, value)) if time >= reading.0 => {
+                            let is_repeat =
+                                time == reading.0 && value.total_cmp(&reading.1).is_eq();
+                            conflicts.extend((!is_repeat).then_some(row as u32));
+                            Ok(())
+                        }
+                        _ => tracker.push(state, *last.insert(reading), rows),
+                    }
+                })
+            })?;
+            first += run.len();
+        }
+        if let (Some(row), None) = (conflicts.first(), self.around.live_since) {
+            let time = times[*row as usize].in_zone(&self.around.zone);
+            return Err(Error::Input(format!(
+                "a series has two values for {time}; name the column that tells them apart as the \
+                 source's `key`, or filter by it"
+            )));
+        }
+        output.set_aside(0, batch.take(&conflicts))?;
+        self.flush(output)
+    }
+
+    fn advance(&mut self, watermark: Timestamp, output: &mut Output) -> Result<Timestamp, Error> {
+        let known = if watermark == Timestamp::MAX { self.known_at_end() } else { watermark };
+        // Rows at the watermark itself may still come.
+        while let Some((_, slots)) = self.due.ring(known.shifted(-1), &mut self.series.keys) {
+            slots.into_iter().try_for_each(|slot| {
+                self.visit(slot, output, |tracker, (_, state), rows| {
+                    let is_due = tracker.due(state, rows.around).is_some_and(|due| due < known);
+                    if is_due { tracker.give_up(state, rows) } else { Ok(()) }
+                })
+            })?;
+        }
+        if watermark == Timestamp::MAX {
+            let mut slots = Vec::from_iter(0..self.series.states.len() as u32);
+            self.series.keys.sort(&mut slots, |slot| *slot);
+            slots.into_iter().try_for_each(|slot| {
+                self.visit(slot, output, |tracker, (_, state), rows| tracker.finish(state, rows))
+            })?;
+            return self.flush(output).map(|()| watermark);
+        }
+        let unsettled =
+            self.unsettled.earliest(|slot| self.tracker.unsettled(&self.series[slot].1));
+        let earliest = unsettled.map_or(watermark, |time| time.min(watermark));
+        self.around.floor = self.tracker.stamp(earliest, &self.around.zone).max(self.around.floor);
+        self.flush(output).map(|()| self.around.floor)
+    }
+
+    fn needs_order(&self) -> bool {
+        true
+    }
+
+    fn margin(&self) -> Option<Margin> {
+        Some(self.tracker.margin())
+    }
+
+    fn accepts(&self, meaning: &Meaning) -> Result<(), String> {
+        self.tracker.suited_to(meaning).map(drop)
+    }
+
+    fn begin_rows(&mut self, site: &Site) {
+        if let Ok(Some(tracker)) = self.tracker.suited_to(&site.meaning) {
+            self.tracker = tracker;
+        }
+        (self.around.times, self.around.now) = (site.times.clone(), site.now);
+        self.reset_alarms();
+    }
+
+    fn go_live(&mut self, since: Timestamp) {
+        self.around.live_since = Some(since);
+        self.reset_alarms();
+    }
+
+    fn snapshot(&self) -> Result<Vec<u8>, Error> {
+        self.series.save(self.around.floor)
+    }
+
+    fn restore(&mut self, snapshot: &[u8]) -> Result<(), Error> {
+        self.around.floor = self.series.load(snapshot)?;
+        self.reset_alarms();
+        Ok(())
+    }
+
+    fn needs(&self, _: usize, wanted: &Needs) -> Needs {
+        let keys = self.series.keys.columns.iter().enumerate();
+        let shown = keys.filter(|(at, _)| wanted.includes(*at)).map(|(_, key)| *key);
+        Needs::NONE.and(shown).and(self.value.columns())
+    }
+
+    fn placement(&self) -> Placement {
+        Placement::PerKey
+    }
+}
+
+impl<T: Tracker> Tracked<T> {
+    #[inline]
+    fn visit(
+        &mut self,
+        slot: u32,
+        output: &mut Output,
+        work: impl FnOnce(&T, &mut (Option<(Timestamp, f64)>, T::State), &mut Rows) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let Self { tracker, series: Keyed { keys, states, .. }, around, gathered, .. } = self;
+        let series = &mut states[slot as usize];
+        work(tracker, series, &mut Rows { around, slot, keys, gathered, output })?;
+        self.set_alarms(slot);
+        Ok(())
+    }
+
+    #[inline]
+    fn set_alarms(&mut self, slot: u32) {
+        let state = &self.series[slot].1;
+        self.due.set(slot, self.tracker.due(state, &self.around));
+        self.unsettled.set(slot, self.tracker.unsettled(state));
+    }
+
+    fn reset_alarms(&mut self) {
+        (0..self.series.states.len() as u32).for_each(|slot| self.set_alarms(slot));
+    }
+
+    fn flush(&mut self, output: &mut Output) -> Result<(), Error> {
+        let Self { series: Keyed { keys, .. }, around, gathered, .. } = self;
+        if gathered.slots.is_empty() {
+            return Ok(());
+        }
+        Rows { around, slot: 0, keys, gathered, output }.flush()
+    }
+
+    /// A job knows that nothing came until the end of its range, or until now. A file just ends.
+    fn known_at_end(&self) -> Timestamp {
+        let end = self.around.times.end.min(self.around.now);
+        if end == Timestamp::MAX { Timestamp::MIN } else { end }
+    }
+}

@@ -1,0 +1,121 @@
+//! `jadeflow import`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use indicatif::HumanCount;
+use jadeflow_fleet::Import;
+use jadeflow_flow::{
+    Batch,
+    reading::{self, Conversion},
+    unknown,
+};
+use jadeflow_topology::SensorConfig;
+use serde_json::json;
+use tokio::sync::mpsc;
+
+use super::{
+    Fleet,
+    mapping::Mapping,
+    output::{self, Format, Progress, plural},
+};
+use crate::{Client, Error, Zone, off_thread};
+
+#[derive(Args)]
+pub(super) struct Options {
+    /// The file to read
+    file: PathBuf,
+    /// The node that is to keep its readings
+    #[arg(long)]
+    node: String,
+    /// Which of that node's sensors they are of
+    #[arg(long)]
+    sensor: String,
+    /// The zone of stamps that have no offset [default: the node's]
+    #[arg(long, value_name = "ZONE")]
+    tz: Option<Zone>,
+    /// Print the counts in this form
+    #[arg(long)]
+    format: Option<Format>,
+    #[command(flatten)]
+    fleet: Fleet,
+    #[command(flatten)]
+    mapping: Mapping,
+}
+
+#[derive(Default)]
+struct Counts {
+    read: u64,
+    changed: u64,
+}
+
+pub(super) async fn import(options: Options) -> Result<(), Error> {
+    let Options { file, node, sensor, tz, format, fleet, mapping } = options;
+    let (Counts { read, changed }, rejected) = fleet
+        .with_client(async |client| {
+            let nodes = &client.topology.nodes;
+            let config = nodes.get(&node).ok_or_else(|| unknown("node", &node, nodes.keys()));
+            let config = config.map_err(Error::Invalid)?;
+            let own = config.sensors.get(&sensor);
+            let own = own.ok_or_else(|| unknown("sensor", &sensor, config.sensors.keys()));
+            let conversion =
+                own.and_then(|own| conversion(&mapping, own)).map_err(Error::Invalid)?;
+
+            let (zone, (sender, batches)) = (tz.unwrap_or(config.zone.clone()), mpsc::channel(2));
+            let read = off_thread(move || {
+                mapping.open(&file, &zone)?.stream(|batch, share| {
+                    let sent =
+                        sender.blocking_send((conversion.apply_to(batch, reading::VALUE), share));
+                    sent.map_err(|_| Error::Failed("the import was stopped".to_owned()))
+                })
+            });
+            tokio::try_join!(send(client, [&config.cluster, &node, &sensor], batches), read)
+        })
+        .await?;
+    let counts = json!({ "read": read, "changed": changed, "rejected": rejected });
+    match format {
+        Some(format) => output::record(counts, format)?,
+        None => eprintln!(
+            "Read {}: {} new or corrected, and {} as they were. {} rejected.",
+            plural(read, "reading"),
+            HumanCount(changed),
+            HumanCount(read - changed),
+            plural(rejected, "row"),
+        ),
+    }
+    Ok(())
+}
+
+/// From the file's unit to the sensor's, if the file can be of that sensor at all.
+fn conversion(mapping: &Mapping, sensor: &SensorConfig) -> Result<Conversion, String> {
+    if let Some(kind) = mapping.kind.filter(|kind| !kind.mixes_with(sensor.kind)) {
+        return Err(format!("--kind is {kind}, but the sensor's is {}", sensor.kind));
+    }
+    let Some((from, to)) = mapping.unit.as_ref().zip(sensor.unit.as_ref()) else {
+        return Ok(Conversion::NONE);
+    };
+    Conversion::between(from, to).ok_or(format!("--unit is {from}, but the sensor's is {to}"))
+}
+
+async fn send(
+    client: &Client,
+    [cluster, node, sensor]: [&String; 3],
+    mut batches: mpsc::Receiver<(Batch, Option<f64>)>,
+) -> Result<Counts, Error> {
+    let (jadelet, mut counts, progress) =
+        (client.jadelet(cluster)?, Counts::default(), Progress::new());
+    while let Some((readings, share)) = batches.recv().await {
+        let rows = readings.len() as u64;
+        let import = Import { node: node.clone(), sensor: sensor.clone(), readings };
+        let outcome = async { Ok(jadelet.ask(import).await??) }.await;
+        counts.changed += outcome.map_err(|error: Error| match counts.read {
+            0 => error,
+            read => Error::Failed(format!(
+                "{error}; {read} readings are in, and it is safe to import again"
+            )),
+        })?;
+        counts.read += rows;
+        progress.show(counts.read, share.unwrap_or_default());
+    }
+    Ok(counts)
+}
