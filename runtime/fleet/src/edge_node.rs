@@ -143,7 +143,8 @@ impl EdgeNode {
     /// Wakes the graphs and the learners that read a sensor.
     pub fn announce_commit(&self, sensor: &str, changes: usize, context: &mut Context<Self>) {
         self.commits.send_replace(());
-        for learner in self.sensors[sensor].learners.iter().filter(|_| changes > 0).cloned() {
+        for learner in self.sensors[sensor].learners.iter().filter(|_| changes > 0) {
+            let learner = learner.clone();
             context.spawn(async move { _ = learner.tell(Committed).await });
         }
     }

@@ -48,7 +48,8 @@ impl Dataflow {
             stage.inputs.iter().for_each(|input| margins[*input] = margins[*input].max(margin));
             blind.extend((margin == Margin::None).then_some(index));
         }
-        for stage in blind.into_iter().map(|index| &mut self.stages[index]) {
+        for index in blind {
+            let stage = &mut self.stages[index];
             let wide =
                 stage.inputs.iter().enumerate().filter(|(_, at)| margins[**at] > Margin::None);
             stage.clips.extend(wide.map(|(input, _)| (input, times.clone())));

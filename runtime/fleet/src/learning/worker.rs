@@ -137,7 +137,7 @@ impl Worker {
 
     fn publish(&mut self) -> Result<(), Error> {
         if let (Some(sensor), Some(predictions)) = (&self.published, &self.unpublished) {
-            sensor.commit(predictions, &Progress::default().encode()?)?;
+            sensor.commit(predictions, Some(&Progress::default().encode()?))?;
             self.unpublished = None;
         }
         Ok(())

@@ -70,7 +70,7 @@ impl Shape {
             self.every.inspect(|size| settings["size"] = json!(size));
             let operator = if self.every.is_some() { "window" } else { "aggregate" };
             plan.steps.push(Step::new(id, operator, &settings).after(&input));
-            plan.sinks.push(Step::new(&format!("{id}-rows"), "answer", &json!({})).after(id));
+            plan.sinks.push(Step::new(format!("{id}-rows"), "answer", &json!({})).after(id));
         }
         scope.apply(&mut plan);
         Ok(plan)

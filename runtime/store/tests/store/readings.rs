@@ -58,12 +58,12 @@ proptest! {
         let (mut sensor, mut reference) = (open_sensor(&folder), Reference::new());
         for (step, (runs, start, length, reopens)) in (0..).zip(steps) {
             let (rows, position) = (runs.concat(), Position(vec![step]));
-            let changed = sensor.commit(&batch(&rows), &position).unwrap();
+            let changed = sensor.commit(&batch(&rows), Some(&position)).unwrap();
             prop_assert_eq!(changed, apply(&mut reference, &rows));
             if reopens {
                 drop(sensor);
                 sensor = open_sensor(&folder);
-                prop_assert_eq!(sensor.commit(&batch(&rows), &position).unwrap(), 0);
+                prop_assert_eq!(sensor.commit(&batch(&rows), Some(&position)).unwrap(), 0);
             }
             let times = start..start + length;
             prop_assert_eq!(scan(&sensor, times.clone()), select_rows(&reference, times));

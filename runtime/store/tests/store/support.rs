@@ -26,7 +26,7 @@ pub fn two_meters(times: Range<i64>) -> Vec<Row> {
 }
 
 pub fn commit(sensor: &Sensor, rows: &[Row]) -> usize {
-    sensor.commit(&batch(rows), &Position(Vec::new())).unwrap()
+    sensor.commit(&batch(rows), Some(&Position(Vec::new()))).unwrap()
 }
 
 pub fn batch(rows: &[Row]) -> Batch {

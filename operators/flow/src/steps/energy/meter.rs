@@ -186,6 +186,6 @@ fn one_step_after(time: Timestamp, step: i64, zone: &Zone) -> Timestamp {
         671.0..=745.0 => 1.month(),
         _ => return time.shifted(step),
     };
-    let end = time.to_jiff().to_zoned(zone.rules().clone()).saturating_add(calendar);
+    let end = time.to_jiff().to_zoned_datetime(zone.rules().clone()).saturating_add(calendar);
     Timestamp::from_jiff(end.timestamp()).unwrap_or(time.shifted(step))
 }

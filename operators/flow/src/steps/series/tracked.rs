@@ -112,12 +112,14 @@ impl Rows<'_, '_> {
     }
 }
 
+/// A series' last reading, and its state.
+type Series<T> = (Option<(Timestamp, f64)>, <T as Tracker>::State);
+
 pub(crate) struct Tracked<T: Tracker> {
     tracker: T,
     value: Expression,
     time_column: usize,
-    /// Each series' last reading, and its state.
-    series: Keyed<(Option<(Timestamp, f64)>, T::State)>,
+    series: Keyed<Series<T>>,
     due: Alarms,
     unsettled: Alarms,
     around: Surroundings,
@@ -273,7 +275,7 @@ impl<T: Tracker> Tracked<T> {
         &mut self,
         slot: u32,
         output: &mut Output,
-        work: impl FnOnce(&T, &mut (Option<(Timestamp, f64)>, T::State), &mut Rows) -> Result<(), Error>,
+        work: impl FnOnce(&T, &mut Series<T>, &mut Rows) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let Self { tracker, series: Keyed { keys, states, .. }, around, gathered, .. } = self;
         let series = &mut states[slot as usize];
