@@ -61,6 +61,8 @@ fn energy_of_a_file_refuses_to_guess() {
         query(" --kind mean-power --unit W --stamp start --format csv").succeeded().stdout,
         "count,energy,measured,estimated,peak,peak_at\n4,1,1,0,0.5,2024-01-01T00:00:00Z\n"
     );
+    let held = query(" --kind gauge --unit W --max-gap 6m --format json").json();
+    assert_near(&held["rows"][0]["energy"], &json!(0.2));
     site.run("query power --unit W").assert_refused(2, &["--file"]);
 }
 

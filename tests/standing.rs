@@ -256,3 +256,23 @@ async fn live_readings_close_windows_once_every_node_has_passed_them() {
     graph_once(&site, |graph| graph["late"] == 1);
     host.shutdown().await;
 }
+
+#[test]
+fn a_standing_graph_meters_its_sensor_and_history_raises_no_alert() {
+    let mut site = Site::with_two_nodes("");
+    site.edit("topology.toml", "unit = 'kW'", "unit = 'kW'\nkind = 'mean-power'");
+    site.write(
+        "totals.toml",
+        "sources.power = { type = 'sensor', sensor = 'power', to = '2024-02-01' }
+         steps.used = { type = 'energy', input = 'power', size = '30m' }
+         steps.daily = { type = 'window', input = 'used', size = '1d', by = [], aggregate = { n = 'count(*)', kwh = 'sum(energy)' } }
+         steps.high = { type = 'threshold', input = 'power', above = 2 }
+         sinks.totals = { type = 'file', input = 'daily', path = 'totals.csv' }
+         sinks.alerts = { type = 'file', input = 'high', path = 'alerts.csv' }",
+    );
+    site.spawn("all", "up");
+    site.whole_answer("power");
+    site.run("submit totals.toml").succeeded();
+    assert_written(&site, FLEET_OUTPUT, &["12,36".to_owned()]);
+    assert!(!site.path(".jadeflow/hosts/bakery/outputs/totals/bakery/alerts.csv").exists());
+}

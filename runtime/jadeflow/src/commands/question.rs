@@ -54,6 +54,9 @@ pub(super) struct Question {
         default_value = "count,sum,min,max,avg"
     )]
     agg: Vec<String>,
+    /// For energy and peak, the longest silence that is no outage [default: three steps, and at least 15m]
+    #[arg(long, value_name = "LENGTH", value_parser = positive_length, conflicts_with_all = ["graph", "service"])]
+    max_gap: Option<Length>,
     /// The latency to aim for
     #[arg(long, default_value_t)]
     slo: Slo,
@@ -127,8 +130,13 @@ impl Question {
     pub fn shape(&self) -> Shape {
         let aggregations =
             self.agg.iter().map(|name| Aggregation::new(name.trim(), "value")).collect();
-        let mut shape =
-            Shape { every: self.every, zone: self.tz.clone(), aggregations, ..Shape::default() };
+        let mut shape = Shape {
+            every: self.every,
+            zone: self.tz.clone(),
+            max_gap: self.max_gap,
+            aggregations,
+            ..Shape::default()
+        };
         for grouping in &self.by {
             match *grouping {
                 Grouping::Area(depth) => (shape.by_area, shape.area_depth) = (true, depth),

@@ -1,5 +1,6 @@
 //! A job that aggregates one sensor.
 
+mod joined;
 mod shape;
 
 use std::time::Duration;
@@ -65,6 +66,12 @@ impl Query {
     /// Computes these, instead of count, sum, min, max and avg.
     pub fn aggregate(mut self, aggregations: impl IntoIterator<Item = Aggregation>) -> Self {
         self.shape.aggregations = aggregations.into_iter().collect();
+        self
+    }
+
+    /// For energy and peak, the longest silence that is no outage. Power holds for so long.
+    pub fn max_gap(mut self, length: Duration) -> Self {
+        self.shape.max_gap = Some(length.into());
         self
     }
 

@@ -3,12 +3,13 @@
 //! Plain aggregates, energy and peak each take their own way through the plan, and come together in
 //! one table.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
-use jadeflow_flow::{Batch, Column, Field, Plan, Schema, Scope, Selection, Step, Table, Value};
+use jadeflow_flow::{Batch, Field, Plan, Scope, Selection, Step, Table, Value};
 use serde_json::{Value as Json, json};
 
-use crate::{Aggregation, Error, Period, Zone, avg, count_of, energy, max, min, peak, sum};
+use super::joined::Joined;
+use crate::{Aggregation, Error, Length, Period, Zone, avg, count_of, energy, max, min, peak, sum};
 
 #[derive(Clone)]
 pub(crate) struct Shape {
@@ -17,6 +18,7 @@ pub(crate) struct Shape {
     pub by_key: bool,
     pub every: Option<Period>,
     pub zone: Zone,
+    pub max_gap: Option<Length>,
     pub aggregations: Vec<Aggregation>,
 }
 
@@ -31,8 +33,8 @@ impl Default for Shape {
     fn default() -> Self {
         let aggregations =
             [count_of, sum, min, max, avg].map(|aggregate| aggregate("value")).into();
-        let (area_depth, by_area, by_key, every, zone) = Default::default();
-        Self { area_depth, by_area, by_key, every, zone, aggregations }
+        let (area_depth, by_area, by_key, every, zone, max_gap) = Default::default();
+        Self { area_depth, by_area, by_key, every, zone, max_gap, aggregations }
     }
 }
 
@@ -58,8 +60,6 @@ impl Shape {
         let source = json!({ "sensor": sensor, "area_depth": self.area_depth, "tz": self.zone });
         let mut plan = Plan::default();
         plan.sources.push(Step::new("readings", Selection::OPERATOR, &source));
-        // Checks that no two columns have one name.
-        Aggregation::table(self.aggregations.clone()).map_err(Error::Invalid)?;
         for branch in self.branches() {
             let (id, metering, aggregate) = self.steps_of(branch)?;
             let input =
@@ -84,54 +84,29 @@ impl Shape {
         } else if !self.needs_meaning() {
             return Ok(tables.remove(0));
         }
-        let (keys, edges) = (self.by().len(), if self.every.is_some() { 2 } else { 0 });
-        let mut rows = BTreeMap::<_, (Vec<Value>, [Vec<Value>; 3])>::new();
-        let mut most_series = BTreeMap::<Vec<&str>, f64>::new();
-        for (branch, table) in branches.iter().zip(&tables) {
-            for mut row in table.rows() {
-                let (cells, start) =
-                    (row.split_off(keys + edges), row.get(keys).and_then(|it| it.time()));
-                let group =
-                    Vec::from_iter(row[..keys].iter().map(|key| key.text().unwrap_or_default()));
-                if *branch == Branch::Energy {
-                    let most = most_series.entry(group.clone()).or_default();
-                    *most = most.max(number(cells[3]));
+        let joined = Joined::new(&tables, self.by().len(), self.every.is_some());
+        let ((mut schema, mut columns), mut plain_so_far) = (joined.labels(), 0);
+        for aggregation in &self.aggregations {
+            let (name, branch) = (aggregation.name.clone(), Branch::of(aggregation));
+            let table = branches.iter().take_while(|other| **other != branch).count();
+            let column = |at| joined.column(table, at, Value::Null);
+            let added = match branch {
+                Branch::Plain => {
+                    let is_count = aggregation.call.starts_with("count(");
+                    let absent = if is_count { Value::Number(0.0) } else { Value::Null };
+                    plain_so_far += 1;
+                    vec![(name, joined.column(table, plain_so_far - 1, absent))]
                 }
-                rows.entry((start, group)).or_insert((row, Default::default())).1
-                    [*branch as usize] = cells;
-            }
-        }
-
-        let mut schema = Schema { fields: Vec::new(), ..tables[0].schema.clone() };
-        schema.fields.extend_from_slice(&tables[0].schema.fields[..keys + edges]);
-        let mut columns = Vec::from_iter(schema.types().enumerate().map(|(at, value_type)| {
-            Column::collect(value_type, rows.values().map(|(labels, _)| labels[at]))
-        }));
-        let mut plain = 0..;
-        for Aggregation { name, call } in &self.aggregations {
-            let branch = Branch::of(&Aggregation { name: String::new(), call: call.clone() });
-            let parts = match branch {
-                Branch::Plain => Vec::from_iter(plain.next().map(|at| (name.clone(), at))),
-                Branch::Energy => {
-                    vec![(name.clone(), 0), ("measured".into(), 1), ("estimated".into(), 2)]
-                }
-                Branch::Peak => vec![(name.clone(), 0), (format!("{name}_at"), 1)],
+                Branch::Energy => vec![
+                    (name, column(0)),
+                    ("measured".to_owned(), joined.shares(table, [1, 3, 4, 5])),
+                    ("estimated".to_owned(), joined.shares(table, [2, 3, 4, 5])),
+                ],
+                Branch::Peak => vec![(name.clone(), column(0)), (name + "_at", column(1))],
             };
-            let table = &tables[branches.iter().take_while(|other| **other != branch).count()];
-            for (name, at) in parts {
-                let cell = |((_, group), (_, cells)): (&(_, _), &(_, [Vec<_>; 3]))| match (
-                    branch,
-                    at,
-                    &cells[branch as usize][..],
-                ) {
-                    (Branch::Energy, 1.., []) => Value::Number(0.0),
-                    (Branch::Energy, 1.., cells) => share(cells, at, most_series[group]),
-                    (_, _, []) if call.starts_with("count(") => Value::Number(0.0),
-                    (_, _, cells) => cells.get(at).copied().unwrap_or(Value::Null),
-                };
-                let value_type = table.schema.fields[keys + edges + at].value_type;
-                schema.add(Field::new(name, value_type)).map_err(Error::Invalid)?;
-                columns.push(Column::collect(value_type, rows.iter().map(cell)));
+            for (name, column) in added {
+                schema.add(Field::new(name, column.value_type())).map_err(Error::Invalid)?;
+                columns.push(column);
             }
         }
         Ok(Table { schema, batches: vec![Batch::new(columns)] })
@@ -161,34 +136,27 @@ impl Shape {
                     "energy": "sum(energy)",
                     "measured": format!("sum(measured * {SECONDS})"),
                     "estimated": format!("sum(estimated * {SECONDS})"),
-                    "series": "count(*)",
                     "from": "min(epoch(\"start\"))",
                     "to": "max(epoch(\"end\"))",
+                    "series": "count(*)",
                 });
-                ("energy", Some(json!({ "size": self.every })), aggregate)
+                ("energy", Some(json!({ "size": self.every, "max_gap": self.max_gap })), aggregate)
             }
             Branch::Peak => {
                 let longest = self.every.map_or(Duration::MAX, |every| every.longest().into());
-                let size = crate::Length::from(Self::BLOCK.min(longest));
+                let size = Length::from(Self::BLOCK.min(longest));
                 let power = format!("energy * (3600 / {SECONDS})");
                 let aggregate = json!({
                     "peak": format!("coincident_peak({power})"),
                     "at": format!("time_of_coincident_peak({power})"),
                 });
                 let widen = longest >= Duration::from_hours(1);
-                ("peak", Some(json!({ "size": size, "widen": widen })), aggregate)
+                (
+                    "peak",
+                    Some(json!({ "size": size, "widen": widen, "max_gap": self.max_gap })),
+                    aggregate,
+                )
             }
         })
     }
-}
-
-/// Some seconds of the energy branch, as a share of the time of all the group's series.
-fn share(cells: &[Value], at: usize, series: f64) -> Value<'static> {
-    let share = number(cells[at]) / (series * (number(cells[5]) - number(cells[4])));
-    // Sums of seconds are rounded, and a whole window should show as just that.
-    Value::Number(if share.is_finite() { (share * 1e9).round() / 1e9 } else { 0.0 })
-}
-
-fn number(cell: Value) -> f64 {
-    cell.number().unwrap_or(f64::NAN)
 }
