@@ -82,15 +82,21 @@ impl Keys {
         if self.types == [Type::Text] {
             return vec![self.save(slots).into()];
         }
+        let (firsts, places) = distinct(slots.len(), |row| slots[row], |a, b| slots[a] == slots[b]);
         let column = |(index, value_type): (usize, &Type)| {
-            let parts = slots.iter().map(|slot| self.text(*slot).split(END).nth(index));
+            let parts = firsts.iter().map(|row| self.text(slots[*row]).split(END).nth(index));
             let parts = parts.map(Option::unwrap_or_default);
             match value_type {
                 Type::Text => Texts::from_iter(parts.map(unescape)).into(),
                 _ => Column::collect(*value_type, parts.map(|part| decode(part, *value_type))),
             }
         };
-        self.types.iter().enumerate().map(column).collect()
+        self.types
+            .iter()
+            .enumerate()
+            .map(column)
+            .map(|column: Column| column.take(&places))
+            .collect()
     }
 
     /// Puts `items` in the order of their keys.
@@ -127,21 +133,44 @@ impl Keys {
     }
 
     fn compose(&mut self, parts: &[Column], rows: usize) -> Vec<u32> {
-        let (mut key, mut slot) = (String::new(), 0);
-        let slot_of_row = |row: usize| {
-            let repeats = |part: &Column| match part {
-                Column::Text(texts) => texts.ids()[row] == texts.ids()[row - 1],
-                _ => part.get(row) == part.get(row - 1),
-            };
-            if row == 0 || !parts.iter().all(repeats) {
-                key.clear();
-                parts.iter().for_each(|part| encode(part.get(row), &mut key));
-                slot = self.translator.interner.intern(&key);
-            }
-            slot
-        };
-        (0..rows).map(slot_of_row).collect()
+        let texts = parts.iter().filter(|part| part.value_type() == Type::Text);
+        let ids = Vec::from_iter(texts.map(|part| part.texts().ids()));
+        let others = Vec::from_iter(parts.iter().filter(|part| part.value_type() != Type::Text));
+        let (firsts, places) = distinct(
+            rows,
+            |row| ids.iter().fold(0, |hash: u32, ids| hash.wrapping_mul(31).wrapping_add(ids[row])),
+            |a, b| {
+                ids.iter().all(|ids| ids[a] == ids[b])
+                    && others.iter().all(|part| part.get(a) == part.get(b))
+            },
+        );
+        let mut key = String::new();
+        let slots = Vec::from_iter(firsts.into_iter().map(|row| {
+            key.clear();
+            parts.iter().for_each(|part| encode(part.get(row), &mut key));
+            self.translator.interner.intern(&key)
+        }));
+        places.into_iter().map(|place| slots[place as usize]).collect()
     }
+}
+
+/// Some rows that stand for all, and each row's place among them. Equal rows mostly share one.
+fn distinct(
+    rows: usize,
+    hash: impl Fn(usize) -> u32,
+    are_equal: impl Fn(usize, usize) -> bool,
+) -> (Vec<usize>, Vec<u32>) {
+    let (mut firsts, mut recent) = (Vec::new(), vec![u32::MAX; rows.next_power_of_two()]);
+    let mask = recent.len() - 1;
+    let places = Vec::from_iter((0..rows).map(|row| {
+        let place = &mut recent[hash(row) as usize & mask];
+        if !firsts.get(*place as usize).is_some_and(|first| are_equal(*first, row)) {
+            *place = firsts.len() as u32;
+            firsts.push(row);
+        }
+        *place
+    }));
+    (firsts, places)
 }
 
 fn encode(value: Value<'_>, key: &mut String) {
