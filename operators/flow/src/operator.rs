@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, ops::RangeInclusive};
 
 use crate::{
-    Batch, Error, Output, Registry, Schema, Settings, Timestamp,
+    Batch, Error, Length, Output, Registry, Schema, Settings, Timestamp,
     dataflow::Lineage,
     reading::{Margin, Meaning, Site},
 };
@@ -54,7 +54,9 @@ pub trait Operator: Send {
     fn begin_rows(&mut self, _site: &Site) {}
 
     /// Says, before the first row, that the graph keeps running. Rows before `since` are history.
-    fn go_live(&mut self, _since: Timestamp) {}
+    fn go_live(&mut self, _since: Timestamp) -> Haste {
+        Haste::None
+    }
 
     /// Tells a step placed as [`Placement::Merged`] that its node has no more rows. Whatever it still
     /// holds afterwards goes up in its snapshot.
@@ -93,6 +95,17 @@ pub trait Operator: Send {
     fn placement(&self) -> Placement {
         Placement::Central
     }
+}
+
+/// What a step of a live graph cannot wait for.
+#[derive(Debug, Clone, Copy)]
+pub enum Haste {
+    /// Nothing.
+    None,
+    /// The watermark: it takes rows as they come, though it needs order.
+    Rows,
+    /// A source that has been silent for so long.
+    Silence(Length),
 }
 
 /// An operator that plans can name.

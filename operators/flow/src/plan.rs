@@ -52,6 +52,11 @@ impl Step {
         self
     }
 
+    /// Whether it has a setting.
+    pub(crate) fn has(&self, key: &str) -> bool {
+        serde_json::from_str::<Value>(&self.parameters).is_ok_and(|all| all.get(key).is_some())
+    }
+
     /// Adds or replaces a setting.
     pub fn set(&mut self, key: &str, value: Value) {
         let mut settings: Map<_, _> = serde_json::from_str(&self.parameters).unwrap_or_default();

@@ -119,6 +119,11 @@ impl Kind {
         self == other || is_level(self) && is_level(other)
     }
 
+    /// Whether a value stands for an interval, and not for an instant.
+    pub fn covers_interval(self) -> bool {
+        matches!(self, Self::IntervalEnergy | Self::MeanPower)
+    }
+
     /// The conversion from `unit` to kW or kWh, whichever this kind is in.
     pub(crate) fn conversion_to_kilo(self, unit: &str) -> Result<Conversion, String> {
         let (own, others) = match self {

@@ -10,6 +10,8 @@ pub struct Timing {
     lateness: Option<Length>,
     ahead: Option<Length>,
     idle: Option<Length>,
+    /// Unless `idle` is set, it is at most this.
+    pub noticed_silence: Option<Length>,
 }
 
 impl Timing {
@@ -17,7 +19,7 @@ impl Timing {
     pub fn read(settings: &mut Settings<'_>) -> Self {
         let [lateness, ahead, idle] =
             ["lateness", "ahead", "idle"].map(|key| settings.optional(key));
-        Self { lateness, ahead, idle }
+        Self { lateness, ahead, idle, noticed_silence: None }
     }
 
     /// How far into the future a stamp may lie. A file may hold tomorrow's prices.
@@ -94,10 +96,9 @@ impl Clock {
     pub fn watermark(&self, now: Timestamp, others: Timestamp) -> Timestamp {
         let usual = if self.is_live { Self::LIVE_LATENESS } else { Length::default() };
         let lateness = Duration::from(self.timing.lateness.unwrap_or(usual));
-        let idle = self
-            .timing
-            .idle
-            .map_or(Self::SHORTEST_IDLE.max(3 * self.longest_pause), Duration::from);
+        let noticed = self.timing.noticed_silence.map_or(Duration::MAX, Duration::from);
+        let usual_idle = Self::SHORTEST_IDLE.max(3 * self.longest_pause).min(noticed);
+        let idle = self.timing.idle.map_or(usual_idle, Duration::from);
         match self.silence(now) {
             _ if !self.is_live => self.believed - lateness,
             silence if silence <= idle => self.believed.min(now) - lateness,
@@ -120,7 +121,12 @@ mod tests {
 
     fn live(now: Timestamp) -> Clock {
         Clock::new(
-            Timing { lateness: Some(Length::seconds(60)), ahead: None, idle: None },
+            Timing {
+                lateness: Some(Length::seconds(60)),
+                ahead: None,
+                idle: None,
+                noticed_silence: None,
+            },
             true,
             now,
         )

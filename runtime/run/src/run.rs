@@ -155,7 +155,8 @@ impl Run {
             outlets.push(outlet.map_err(|error| error.under(&["sinks", &step.id]))?);
         }
         if self.inputs.iter().any(Input::is_live) {
-            self.dataflow.go_live(Timestamp::MIN);
+            let silence = self.dataflow.go_live(Timestamp::MIN);
+            self.inputs.iter_mut().for_each(|input| input.timing.noticed_silence = silence);
         }
         self.inputs.iter_mut().for_each(|input| input.source.use_threads(self.threads));
         Pass { strategy, dataflow: self.dataflow, outlets, control: self.control }.run(self.inputs)

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Dataflow, Stage};
 use crate::{
-    Error, Timestamp,
+    Error, Haste, Length, Timestamp,
     reading::{Margin, Meaning, Site},
 };
 
@@ -15,12 +15,23 @@ pub(crate) struct Lineage {
     pub stream: usize,
     /// Whether those steps only leave rows out.
     pub is_untouched: bool,
+    /// Whether the source says which unit its values are to be in.
+    pub has_unit: bool,
 }
 
 impl Dataflow {
-    /// Says that the graph keeps running, and that its history ends at `since`.
-    pub fn go_live(&mut self, since: Timestamp) {
-        self.stages.iter_mut().for_each(|stage| stage.operator.go_live(since));
+    /// Says that the graph keeps running, and that its history ends at `since`. Returns the shortest
+    /// silence that a step has to notice.
+    pub fn go_live(&mut self, since: Timestamp) -> Option<Length> {
+        let silence = |stage: &mut Stage| match stage.operator.go_live(since) {
+            Haste::None => None,
+            Haste::Rows => {
+                stage.sorters.clear();
+                None
+            }
+            Haste::Silence(length) => Some(length),
+        };
+        self.stages.iter_mut().filter_map(silence).min()
     }
 
     /// Refuses a sensor's values if a step cannot use them.

@@ -35,9 +35,10 @@ impl Dataflow {
             if let Some(schema) = schema {
                 let stream = dataflow.add_stream(source.id.clone(), schema);
                 dataflow.sources.push(stream);
+                let has_unit = source.has("unit");
                 let is_sensor = source.operator == Selection::OPERATOR;
                 dataflow.streams[stream].lineage =
-                    is_sensor.then_some(Lineage { stream, is_untouched: true });
+                    is_sensor.then_some(Lineage { stream, is_untouched: true, has_unit });
             }
             let fields = ["place", "reason", "text"].map(|name| Field::new(name, Type::Text));
             let schema = Schema { fields: fields.into(), ..Schema::default() };

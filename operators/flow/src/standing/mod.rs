@@ -19,8 +19,8 @@ use layout::Layout;
 pub use layout::{Pins, Post};
 
 use crate::{
-    Area, Batch, Deliver, Error, Plan, Registry, Schema, Selection, Snapshot, Sorter, StateLimit,
-    Timestamp, Zone, dataflow::Duty, job::Sourced, reading::Meaning,
+    Area, Batch, Deliver, Error, Length, Plan, Registry, Schema, Selection, Snapshot, Sorter,
+    StateLimit, Timestamp, Zone, dataflow::Duty, job::Sourced, reading::Meaning,
 };
 
 /// What travels on a link.
@@ -139,9 +139,10 @@ impl Part {
         self.built.begin(selection, (area, &Zone::UTC), meaning, Timestamp::MAX)
     }
 
-    /// Says when the graph was submitted. Readings before that are its history.
-    pub fn go_live(&mut self, since: Timestamp) {
-        self.built.dataflow.go_live(since);
+    /// Says when the graph was submitted. Readings before that are its history. Returns the shortest
+    /// silence that a step has to notice.
+    pub fn go_live(&mut self, since: Timestamp) -> Option<Length> {
+        self.built.dataflow.go_live(since)
     }
 
     /// Takes selected readings from a node in `area`.

@@ -95,8 +95,9 @@ impl Worker {
         };
         let public = |details: String| Fault { details, is_public: true };
         let built = build_part(&graph.plan, &site.registry, post, saved_part);
-        let (mut part, timings) = built.map_err(|error| public(error.to_string()))?;
-        part.go_live(graph.submitted);
+        let (mut part, mut timings) = built.map_err(|error| public(error.to_string()))?;
+        let silence = part.go_live(graph.submitted);
+        timings.iter_mut().for_each(|timing| timing.noticed_silence = silence);
 
         let (mut taps, mut absent) = (Vec::new(), Vec::new());
         for selection in part.own_selections().to_vec() {

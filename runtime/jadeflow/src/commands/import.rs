@@ -91,6 +91,10 @@ fn conversion(mapping: &Mapping, sensor: &SensorConfig) -> Result<Conversion, St
     if let Some(kind) = mapping.kind.filter(|kind| !kind.mixes_with(sensor.kind)) {
         return Err(format!("--kind is {kind}, but the sensor's is {}", sensor.kind));
     }
+    let intervals = mapping.interval.zip(sensor.interval).filter(|_| sensor.kind.covers_interval());
+    if let Some((theirs, own)) = intervals.filter(|(theirs, own)| theirs > own) {
+        return Err(format!("--interval is {theirs}, but the sensor's is {own}"));
+    }
     let Some((from, to)) = mapping.unit.as_ref().zip(sensor.unit.as_ref()) else {
         return Ok(Conversion::NONE);
     };

@@ -41,7 +41,7 @@ pub(super) fn answer(
 }
 
 fn check_meaning(mapping: &Mapping) -> Result<(), Error> {
-    let covers_interval = matches!(mapping.kind, Some(Kind::IntervalEnergy | Kind::MeanPower));
+    let covers_interval = mapping.kind.is_some_and(Kind::covers_interval);
     let lacking = [
         (
             mapping.kind.is_none(),

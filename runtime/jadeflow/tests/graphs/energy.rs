@@ -111,6 +111,7 @@ fn a_counter_that_steps_back_resumes_from_its_highest_value() {
 #[test]
 fn a_spike_is_ignored_and_is_not_the_highest_value() {
     assert_counts(&[100.0, 101.0, 5000.0, 103.0, 104.0, 105.0], &[1.0; 5]);
+    assert_counts(&[100.0, 101.0, 5000.0, 9000.0, 104.0, 105.0], &[1.0; 5]);
     assert_counts(&[100.0, 101.0, 110.0, 110.0, 104.0, 105.0], &[1.0; 5]);
     assert_counts(&[100.0, 101.0, 110.0, 111.0, 112.0, 113.0], &[1.0, 9.0, 1.0, 1.0, 1.0]);
 }
@@ -121,6 +122,53 @@ fn a_new_count_starts_from_zero_only_if_that_is_plausible() {
     assert_counts(&[998.0, 999.0, 300.0, 301.0, 302.0], &[1.0, NULL, 1.0, 1.0]);
     assert_counts(&[998.0, 999.0, 70_000.0, 70_001.0, 70_002.0], &[1.0, NULL, 1.0, 1.0]);
     assert_counts(&[0.0, 5.0, 10.0, 0.0, 0.0, 0.0, 4.0], &[5.0, 5.0, 0.0, 0.0, 0.0, 4.0]);
+}
+
+#[test]
+fn a_counter_is_never_billed_its_whole_reading() {
+    let total = |values: &[f64]| -> f64 {
+        let found = windows(&hourly(values), Kind::Counter, "1mo");
+        found.iter().map(|window| window.energy).sum()
+    };
+    let long_dropout = [&[1000.0, 1011.0, 1022.0][..], &[0.0; 48], &[1030.0, 1031.0]].concat();
+    let stuck_high = [&[1000.0; 2][..], &[65_535.0; 4], &[1000.0, 1001.0, 1002.0]].concat();
+    let found = [
+        total(&[3.0, 3.7, 3.737, 0.0, 0.0, 0.0, 3.746]),
+        total(&long_dropout),
+        total(&stuck_high),
+        total(&[0.0, 12_345.0, 12_345.0, 12_346.0]),
+    ];
+    assert_close(found, &[0.746, 31.0, 2.0, 1.0]);
+}
+
+#[test]
+fn a_burst_counts_after_standby_and_before_a_reset() {
+    assert_counts(&[0.0, 0.5, 1.0, 12.0, 0.2, 0.4, 1.0], &[0.5, 0.5, 11.0, 0.2, 0.2, 0.6]);
+    assert_counts(&[100.0, 100.1, 250.1, 250.2, 250.3], &[0.1, 150.0, 0.1, 0.1]);
+}
+
+#[test]
+fn uneven_stamps_lose_nothing_and_missing_rows_gain_nothing() {
+    let total = |stamps: &[i64]| {
+        let rows = series("m", stamps.iter().map(|minutes| (*minutes, 60.0)));
+        windows(&rows, Kind::MeanPower, "1d")[0].energy
+    };
+    let hours_then_quarters = [0, 60, 120, 135, 150, 165, 180, 195];
+    let found = [&[0, 50, 130, 180, 240, 300, 360][..], &[0, 30, 60, 75], &hours_then_quarters];
+    assert_close(found.map(total), &[420.0, 60.0, 210.0]);
+}
+
+#[test]
+fn a_live_threshold_does_not_wait_for_the_watermark_and_a_breach_lasts_unreported() {
+    let [source] = hand_fed(&Graph::new());
+    let live = |alert: Alert| {
+        let mut harness = Harness::new(&source.alert(alert).typed::<Change>()).unwrap();
+        harness.go_live(Timestamp::MIN);
+        let at_once = numbers(&harness.push(&source, hourly(&[11.0])).unwrap());
+        (at_once, numbers(&harness.advance(minute(30)).unwrap()))
+    };
+    assert_eq!(live(Alert::above("value", 10.0, 8.0)), (vec![0.0, 1.0], vec![]));
+    assert_eq!(live(Alert::above("value", 10.0, 8.0).lasting("10m")), (vec![], vec![10.0, 1.0]));
 }
 
 #[test]
@@ -300,8 +348,8 @@ fn history_raises_no_alert_but_one_that_still_holds_is_announced() {
     let output = source.alert(Alert::above("value", 10.0, 8.0));
     let mut harness = Harness::new(&output.typed::<Change>()).unwrap();
     harness.go_live(minute(200));
-    harness.push(&source, hourly(&[11.0, 1.0, 11.0, 9.0, 9.0, 1.0])).unwrap();
-    assert_close(numbers(&harness.finish().unwrap()), &[240., 1., 300., 0.]);
+    let found = harness.push(&source, hourly(&[11.0, 1.0, 11.0, 9.0, 9.0, 1.0])).unwrap();
+    assert_close(numbers(&found), &[240., 1., 300., 0.]);
 }
 
 /// The kWh in one series of uneven readings, if none of its silences is an outage.

@@ -86,8 +86,9 @@ impl Tracker for Demand {
         Ok(Some(Self { rules: self.rules.suited_to(meaning)?, ..self.clone() }))
     }
 
+    /// The period's peak may lie long before a job's range.
     fn margin(&self) -> Margin {
-        self.rules.margin()
+        Margin::Whole
     }
 }
 
@@ -96,10 +97,15 @@ impl Demand {
         let (Record { meter, ledger, peak }, around) = (record, rows.around);
         while let Some(span) = meter.next(&self.rules, around) {
             let mut finished = None;
-            ledger.add(&span, Some(self.block), around, |block| {
-                self.note(finished.insert(block), peak, around);
-                Ok(())
-            })?;
+            ledger.add(
+                &span,
+                (Some(self.block), &(Timestamp::MIN..around.times.end)),
+                around,
+                |block| {
+                    self.note(finished.insert(block), peak, around);
+                    Ok(())
+                },
+            )?;
             let time = span.times.end.max(around.floor);
             let is_wanted = around.times.start < time && time <= around.times.end;
             let Some(block) = ledger.open.as_ref().or(finished.as_ref()).filter(|_| is_wanted)

@@ -35,16 +35,16 @@ impl Entry {
 }
 
 impl Ledger {
-    /// Closes each window that `span` passes, empty ones too. With no size, all time is one window.
+    /// Closes each window that `span` passes in the `wanted` time, empty ones too. With no size, all time is one window.
     #[inline]
     pub fn add(
         &mut self,
         span: &Span,
-        size: Option<Period>,
+        (size, wanted): (Option<Period>, &Range<Timestamp>),
         around: &Surroundings,
         mut close: impl FnMut(Entry) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let Surroundings { zone, times: wanted, .. } = around;
+        let zone = &around.zone;
         // Where a live graph has moved on, all the energy goes to the time that is still open.
         let reached = self.extent.as_ref().map(|extent| extent.end.max(around.floor));
         let start = span.times.start.max(reached.unwrap_or(around.floor));

@@ -32,6 +32,8 @@ pub(super) struct Rules {
     /// To kW or kWh. Absent until the kind and the unit are known.
     conversion: Option<Conversion>,
     reads_own_unit: bool,
+    /// Whether it computes with a sensor's values, which are in whichever unit the job picks.
+    needs_source_unit: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -44,7 +46,15 @@ impl Rules {
     /// For prices, which hold over their intervals as mean power does.
     pub fn of_levels(interval: Option<Length>) -> Self {
         let (kind, conversion) = (Some(Kind::MeanPower), Some(Conversion::NONE));
-        Self { kind, unit: None, interval, max_gap: None, conversion, reads_own_unit: false }
+        Self {
+            kind,
+            unit: None,
+            interval,
+            max_gap: None,
+            conversion,
+            reads_own_unit: false,
+            needs_source_unit: false,
+        }
     }
 
     pub fn read(settings: &mut Settings<'_>, build: &Build<'_>) -> Option<Self> {
@@ -65,11 +75,17 @@ impl Rules {
             Some((kind, unit)) => Some(settings.check("unit", kind.conversion_to_kilo(unit))?),
             None => None,
         };
-        Some(Self { kind, unit, interval, max_gap, conversion, reads_own_unit })
+        let needs_source_unit = !reads_own_unit && build.sensor.is_some_and(|s| !s.has_unit);
+        Some(Self { kind, unit, interval, max_gap, conversion, reads_own_unit, needs_source_unit })
     }
 
     /// A job converts a sensor's values, so their unit is the job's, whatever the step states.
     pub fn suited_to(&self, meaning: &Meaning) -> Result<Self, String> {
+        if self.needs_source_unit && meaning.unit.is_some() {
+            return Err(
+                "nodes may differ in their units, so give the sensor's source a `unit` too".into(),
+            );
+        }
         let unit = meaning.unit.as_ref().filter(|_| self.reads_own_unit).or(self.unit.as_ref());
         let unit = unit.ok_or("energy needs a `unit` on the sensor, such as W or kWh")?;
         let kind = self.kind.unwrap_or(meaning.kind);
@@ -148,7 +164,6 @@ impl Meter {
         Some(Span { times: time..end, kwh, is_estimated: false, power_after })
     }
 
-    /// An interval lasts until the next value, unless that is over a quarter more than its step away.
     fn interval(
         &self,
         (time, value): (Timestamp, f64),
@@ -163,13 +178,9 @@ impl Meter {
             next => next,
         };
         let gap = next.map_or(i64::MAX, |next| next.0.nanos_since(time));
-        let least = gap - gap / 5;
-        let step = match rules.interval {
-            Some(stated) => Some(stated.nanos()),
-            None => self.cadence.step(least)?,
-        };
+        let step = self.cadence.interval(gap, rules.interval)?;
         let end = match step {
-            Some(step) if step >= least => time.shifted(gap),
+            Some(step) if step == gap => time.shifted(gap),
             step => one_step_after(time, step.unwrap_or(WITH_NO_STEP), zone),
         };
         let hours = hours(end.nanos_since(time));

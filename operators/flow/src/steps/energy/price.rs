@@ -12,8 +12,8 @@ use super::{
     meter::{Meter, Rules},
 };
 use crate::{
-    Batch, Build, BuildOperator, Error, Expression, Length, Needs, Operator, Output, Placement,
-    Schema, Settings, StateLimit, Timestamp, Type, codec, steps::series::Surroundings,
+    Batch, Build, BuildOperator, Error, Expression, Haste, Length, Needs, Operator, Output,
+    Placement, Schema, Settings, StateLimit, Timestamp, Type, codec, steps::series::Surroundings,
 };
 
 pub(crate) struct Price {
@@ -101,8 +101,9 @@ impl Operator for Price {
         true
     }
 
-    fn go_live(&mut self, since: Timestamp) {
+    fn go_live(&mut self, since: Timestamp) -> Haste {
         self.around.live_since = Some(since);
+        Haste::None
     }
 
     fn snapshot(&self) -> Result<Vec<u8>, Error> {

@@ -14,7 +14,9 @@ const SPIKE_READINGS: usize = 3;
 const PLAUSIBLE_FACTOR: f64 = 3.0;
 /// Other growth is believed unless it is past both of these.
 const ABSURD_FACTOR: f64 = 100.0;
-const ABSURD_KW: f64 = 100.0;
+const ABSURD_KW: f64 = 500.0;
+/// A counter that stood still may be catching up, but not on more than this.
+const CATCH_UP_HOURS: f64 = 24.0;
 
 /// What is believed of a counter, in kWh and kW.
 #[derive(Default, Serialize, Deserialize)]
@@ -51,9 +53,8 @@ impl Register {
         };
         let gap = time.nanos_since(start);
         let is_estimated = gap > cadence.max_gap_before(gap, max_gap)?;
-        // A counter that stood still may be catching up, so growth is judged over all of that time.
         let elapsed = hours(time.nanos_since(grew_at));
-        let kwh = match self.verdict(cadence, elapsed)? {
+        let kwh = match self.verdict(cadence, hours(gap), elapsed)? {
             Verdict::Glitch => return Some(None),
             Verdict::Grew(0.0) => {
                 self.times = Some((time, grew_at));
@@ -83,43 +84,44 @@ impl Register {
         (self.times, self.highest, self.before_reset) = (Some((time, time)), value, before_reset);
     }
 
-    fn verdict(&self, cadence: &Cadence, elapsed_hours: f64) -> Option<Verdict> {
+    /// The head came `step` hours after the last reading that was believed, and `elapsed` hours after
+    /// the counter last grew.
+    fn verdict(&self, cadence: &Cadence, step: f64, elapsed: f64) -> Option<Verdict> {
         let (time, value) = cadence.head()?;
         let (growth, floor) =
             (value - self.highest, self.highest - RESET_FALL * self.highest.abs());
-        let power = growth / elapsed_hours;
-        if value >= floor && power <= 2.0 * self.last_power {
+        if value >= floor && growth / step <= 2.0 * self.last_power {
             return Some(Verdict::Grew(growth.max(0.0)));
         }
         let ahead = cadence.ahead(SPIKE_READINGS.max(RESET_READINGS - 1))?;
         let power_to = |next: &(Timestamp, f64)| (next.1 - value) / hours(next.0.nanos_since(time));
-        let power_ahead = ahead.iter().map(power_to).reduce(f64::min).unwrap_or(0.0);
-        let usual = self.highest_power.max(power_ahead);
+        let power_ahead = ahead.iter().map(power_to).find(|power| *power > 0.0);
+        let usual = self.highest_power.max(power_ahead.unwrap_or(0.0));
 
         if value < floor {
             let holding = 1 + ahead.iter().take_while(|next| next.1 < floor).count();
-            let plausible = 0.0..=PLAUSIBLE_FACTOR * usual * elapsed_hours;
+            let plausible = 0.0..=PLAUSIBLE_FACTOR * usual * elapsed;
             return Some(match holding >= RESET_READINGS {
                 true => Verdict::Reset(plausible.contains(&value).then_some(value)),
                 false => Verdict::Glitch,
             });
         }
+        let power = growth / elapsed.min(CATCH_UP_HOURS.max(step));
         let is_near = |level: f64, other: f64| (level - other).abs() < growth / 2.0;
-        // A fall to zero is rather the reset of a counter that had only just begun.
-        let undoes = |next: f64| is_near(next, self.highest) && (next != 0.0 || power > ABSURD_KW);
+        // A fall to zero, or to below where it was, is a reset and undoes no leap.
+        let is_reset = |next: f64| next < floor || next == 0.0 && power <= ABSURD_KW;
+        let mut unreset = ahead.iter().map(|next| next.1).take_while(|next| !is_reset(*next));
+        // A counter that climbs on from a modest leap has made no spike.
+        let is_wild = power > ABSURD_KW.max(ABSURD_FACTOR * self.highest_power);
+        let is_back = |next: &f64| is_near(*next, self.highest);
+        let end = unreset.find(|next| is_back(next) || !is_wild && !is_near(*next, value));
         Some(match self.before_reset {
-            _ if ahead.iter().any(|next| undoes(next.1)) => Verdict::Glitch,
+            _ if end.as_ref().is_some_and(is_back) => Verdict::Glitch,
             // It is back where it was, so it had only dropped out.
-            Some(old)
-                if value >= old && is_near(value, old) && power > PLAUSIBLE_FACTOR * usual =>
-            {
-                if value > old {
-                    Verdict::Grew(value - old)
-                } else {
-                    Verdict::Baseline
-                }
+            Some(old) if is_near(value, old) && growth / step > PLAUSIBLE_FACTOR * usual => {
+                if value > old { Verdict::Grew(value - old) } else { Verdict::Baseline }
             }
-            _ if usual > 0.0 && power > ABSURD_KW.max(ABSURD_FACTOR * usual) => Verdict::Baseline,
+            _ if power > ABSURD_KW.max(ABSURD_FACTOR * usual) => Verdict::Baseline,
             _ => Verdict::Grew(growth),
         })
     }

@@ -115,7 +115,9 @@ impl Energy {
     fn settle(&self, account: &mut Account, rows: &mut Rows) -> Result<(), Error> {
         let around = rows.around;
         while let Some(span) = account.meter.next(&self.rules, around) {
-            account.ledger.add(&span, self.size, around, |entry| emit(entry, rows))?;
+            account
+                .ledger
+                .add(&span, (self.size, &around.times), around, |entry| emit(entry, rows))?;
         }
         Ok(())
     }

@@ -1,9 +1,10 @@
-//! Alerts that fire once and clear once. A live graph's history moves their state, and emits nothing.
+//! Alerts that fire once and clear once. What comes before a job's range, or is a live graph's history,
+//! moves their state and emits nothing.
 
 use serde::{Deserialize, Serialize};
 
 use super::{Rows, Surroundings, Tracker};
-use crate::{Build, Error, Length, Settings, Timestamp, Type, Value};
+use crate::{Build, Error, Haste, Length, Settings, Timestamp, Type, Value};
 
 pub(crate) struct Threshold {
     /// One for `above` and minus one for `below`. The levels are multiplied by it.
@@ -15,7 +16,9 @@ pub(crate) struct Threshold {
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Breach {
+    /// Since when the level has been passed, and the latest value.
     since: Option<Timestamp>,
+    value: f64,
     is_firing: bool,
     is_announced: bool,
 }
@@ -47,28 +50,45 @@ impl Tracker for Threshold {
         (time, value): (Timestamp, f64),
         rows: &mut Rows,
     ) -> Result<(), Error> {
-        if value.is_nan() {
+        if value.is_nan() || time >= rows.around.times.end {
             return Ok(());
         }
+        if self.due(breach, rows.around).is_some_and(|due| due < time) {
+            self.give_up(breach, rows)?;
+        }
         let level = self.sign * value;
+        breach.value = value;
         breach.since = (level > self.fires_over).then(|| breach.since.unwrap_or(time));
         breach.is_firing = match breach.is_firing {
             true => level > self.clears_at,
             false => breach.since.is_some_and(|since| time >= since.shifted(self.lasting.nanos())),
         };
-        if breach.is_firing == breach.is_announced || Some(time) < rows.around.live_since {
+        breach.announce(time, rows)
+    }
+
+    /// A value holds until the next, so a breach lasts without more readings.
+    fn due(&self, breach: &Breach, _: &Surroundings) -> Option<Timestamp> {
+        Some(breach.since.filter(|_| !breach.is_firing)?.shifted(self.lasting.nanos()))
+    }
+
+    fn give_up(&self, breach: &mut Breach, rows: &mut Rows) -> Result<(), Error> {
+        let Some(due) = self.due(breach, rows.around) else { return Ok(()) };
+        breach.is_firing = true;
+        breach.announce(due, rows)
+    }
+
+    fn haste(&self) -> Haste {
+        Haste::Rows
+    }
+}
+
+impl Breach {
+    fn announce(&mut self, time: Timestamp, rows: &mut Rows) -> Result<(), Error> {
+        if self.is_firing == self.is_announced || time < rows.around.quiet_until() {
             return Ok(());
         }
-        breach.is_announced = breach.is_firing;
-        rows.emit([Value::Time(time), Value::Boolean(breach.is_firing), Value::Number(value)])
-    }
-
-    fn due(&self, _: &Breach, _: &Surroundings) -> Option<Timestamp> {
-        None
-    }
-
-    fn give_up(&self, _: &mut Breach, _: &mut Rows) -> Result<(), Error> {
-        Ok(())
+        self.is_announced = self.is_firing;
+        rows.emit([Value::Time(time), Value::Boolean(self.is_firing), Value::Number(self.value)])
     }
 }
 
@@ -100,7 +120,9 @@ impl Tracker for Silence {
         (time, value): (Timestamp, f64),
         rows: &mut Rows,
     ) -> Result<(), Error> {
-        if self.due(hearing, rows.around).is_some_and(|due| due < time) {
+        if time >= rows.around.times.end {
+            return Ok(());
+        } else if self.due(hearing, rows.around).is_some_and(|due| due < time) {
             self.give_up(hearing, rows)?;
         }
         let last = *hearing.last.get_or_insert(time);
@@ -115,7 +137,11 @@ impl Tracker for Silence {
 
     fn due(&self, hearing: &Hearing, around: &Surroundings) -> Option<Timestamp> {
         let due = hearing.last.filter(|_| !hearing.is_firing)?.shifted(self.after.nanos());
-        Some(due.max(around.live_since.unwrap_or(due)))
+        Some(due.max(around.quiet_until()))
+    }
+
+    fn haste(&self) -> Haste {
+        Haste::Silence(self.after)
     }
 
     fn give_up(&self, hearing: &mut Hearing, rows: &mut Rows) -> Result<(), Error> {

@@ -70,7 +70,9 @@ impl Cadence {
     pub fn patience(&self, stated: Option<Length>) -> Option<(Timestamp, i64)> {
         const WITH_NO_STEP: i64 = Length::seconds(86_400).nanos();
         let last = self.readings.last().filter(|_| !self.is_final)?;
-        let usual = || self.median(self.readings.len() - 1).map_or(WITH_NO_STEP, Self::max_gap);
+        let usual = || {
+            median(&self.steps_around(self.readings.len() - 1)).map_or(WITH_NO_STEP, Self::max_gap)
+        };
         Some((last.0, stated.map_or_else(usual, Length::nanos)))
     }
 
@@ -85,40 +87,69 @@ impl Cadence {
         self.max_gap_at(self.settled.saturating_sub(1), gap, stated)
     }
 
-    /// The usual step after the head, if the series has one. Where a whole side has steps of `least`
-    /// or more, it may give just that.
-    pub fn step(&self, least: i64) -> Option<Option<i64>> {
-        self.step_at(self.settled, least)
+    /// The length of the head's interval: its `gap` if that is one step, or else the usual step, if
+    /// the series has one. None while that cannot be told.
+    pub fn interval(&self, gap: i64, stated: Option<Length>) -> Option<Option<i64>> {
+        const COARSE: i64 = Length::seconds(3600).nanos();
+        // Halfway between one step and two, so that uneven stamps lose nothing.
+        let (at, least) = (self.settled, gap - gap / 3 + 1);
+        let usual = match stated {
+            Some(stated) => Some(stated.nanos()),
+            None if self.has_slowed(at, least)? => Some(gap),
+            None if gap == i64::MAX
+                && self.run(at, |step| Some(step) == self.step_before(at)) > 2 =>
+            {
+                self.step_before(at)
+            }
+            None => self.shortest_usual(at).map(|usual| {
+                // Chance would hardly drop three readings in four, twice running.
+                let is_coarse = gap <= COARSE && gap / 4 >= usual;
+                if is_coarse && self.run(at, |step| step == gap) > 1 { gap } else { usual }
+            }),
+        };
+        Some(usual.map(|usual| if usual >= least { gap } else { usual }))
     }
 
     fn max_gap_at(&self, at: usize, gap: i64, stated: Option<Length>) -> Option<i64> {
-        match stated {
-            Some(stated) => Some(stated.nanos()),
-            None if gap <= Self::SHORTEST_MAX_GAP => Some(gap),
-            None => {
-                let least = (gap - 1) / Self::STEPS_IN_MAX_GAP + 1;
-                Some(Self::max_gap(self.step_at(at, least)?.unwrap_or(0)))
-            }
-        }
+        Some(match stated {
+            Some(stated) => stated.nanos(),
+            None if gap <= Self::SHORTEST_MAX_GAP => gap,
+            None if self.has_slowed(at, (gap - 1) / Self::STEPS_IN_MAX_GAP + 1)? => gap,
+            None => Self::max_gap(median(&self.steps_around(at)).unwrap_or(0)),
+        })
     }
 
-    fn step_at(&self, at: usize, least: i64) -> Option<Option<i64>> {
-        let is_slow = |from: usize| {
-            let side = self.readings.get(from..=from + Self::AROUND);
-            side.is_some_and(|side| steps(side).all(|step| step >= least))
-        };
-        if at.checked_sub(Self::AROUND).is_some_and(is_slow) || is_slow(at + 1) {
-            return Some(Some(least));
-        }
-        (self.is_final || self.readings.len() > at + 1 + Self::AROUND).then(|| self.median(at))
+    /// Whether the step after a reading is in a long run of `least` or more. If not, all readings
+    /// around it have come.
+    fn has_slowed(&self, at: usize, least: i64) -> Option<bool> {
+        let is_long = self.run(at, |step| step >= least) > Self::AROUND;
+        (is_long || self.is_final || self.readings.len() > at + 1 + Self::AROUND).then_some(is_long)
     }
 
-    /// The lower median of the steps around a reading.
-    fn median(&self, at: usize) -> Option<i64> {
+    /// How many steps in a row are `alike`, counting the one after a reading whatever it is.
+    fn run(&self, at: usize, alike: impl Fn(i64) -> bool) -> usize {
+        let (before, after) = self.readings.split_at(at + 1);
+        let before = steps(before).rev().take(Self::AROUND).take_while(|step| alike(*step));
+        before.count() + 1 + steps(after).take(Self::AROUND).take_while(|step| alike(*step)).count()
+    }
+
+    fn step_before(&self, at: usize) -> Option<i64> {
+        steps(&self.readings[..=at]).next_back()
+    }
+
+    /// The median of the steps around a reading that skip none, as the shortest quarter shows.
+    fn shortest_usual(&self, at: usize) -> Option<i64> {
+        let steps = self.steps_around(at);
+        let short = steps[steps.len().checked_sub(1)? / 4];
+        median(&steps[..steps.partition_point(|step| step - short <= short / 4 * 3)])
+    }
+
+    /// Shortest first.
+    fn steps_around(&self, at: usize) -> Vec<i64> {
         let near = at.saturating_sub(Self::AROUND)..self.readings.len().min(at + Self::AROUND + 2);
-        let mut steps = Vec::from_iter(steps(self.readings.get(near)?));
-        let middle = steps.len().checked_sub(1)? / 2;
-        Some(*steps.select_nth_unstable(middle).1)
+        let mut steps = Vec::from_iter(steps(&self.readings[near]));
+        steps.sort_unstable();
+        steps
     }
 
     fn max_gap(step: i64) -> i64 {
@@ -126,6 +157,10 @@ impl Cadence {
     }
 }
 
-fn steps(readings: &[Reading]) -> impl Iterator<Item = i64> {
+fn steps(readings: &[Reading]) -> impl DoubleEndedIterator<Item = i64> {
     readings.array_windows().map(|[earlier, later]| later.0.nanos_since(earlier.0))
+}
+
+fn median(sorted: &[i64]) -> Option<i64> {
+    Some(sorted[sorted.len().checked_sub(1)? / 2])
 }

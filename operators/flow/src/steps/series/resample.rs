@@ -5,9 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::{Cadence, Rows, Surroundings, Tracker};
-use crate::{
-    Build, Error, Length, Period, Settings, Timestamp, Type, Value, Zone, reading::Margin,
-};
+use crate::{Build, Error, Length, Period, Settings, Timestamp, Type, Value, Zone};
 
 pub(crate) struct Resample {
     size: Period,
@@ -81,10 +79,6 @@ impl Tracker for Resample {
 
     fn stamp(&self, time: Timestamp, zone: &Zone) -> Timestamp {
         self.size.window(time, zone).start
-    }
-
-    fn margin(&self) -> Margin {
-        Margin::Near
     }
 }
 

@@ -5,8 +5,8 @@ use std::ops::Range;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    BATCH_ROWS, Batch, Build, BuildOperator, ColumnWriter, Error, Expression, Field, Length, Needs,
-    Operator, Output, Placement, Schema, Settings, Timestamp, Type, Value, Zone,
+    BATCH_ROWS, Batch, Build, BuildOperator, ColumnWriter, Error, Expression, Field, Haste, Length,
+    Needs, Operator, Output, Placement, Schema, Settings, Timestamp, Type, Value, Zone,
     reading::{Margin, Meaning, Site},
     steps::{alarms::Alarms, keyed::Keyed, keys::Keys},
 };
@@ -51,7 +51,11 @@ pub(crate) trait Tracker: Sized + Send + 'static {
     }
 
     fn margin(&self) -> Margin {
-        Margin::None
+        Margin::Near
+    }
+
+    fn haste(&self) -> Haste {
+        Haste::None
     }
 }
 
@@ -72,6 +76,11 @@ impl Surroundings {
     pub fn in_zone(zone: Zone) -> Self {
         let (floor, now) = (Timestamp::MIN, Timestamp::MAX);
         Self { zone, times: floor..now, now, live_since: None, floor }
+    }
+
+    /// Alerts before this are kept quiet.
+    pub fn quiet_until(&self) -> Timestamp {
+        self.live_since.unwrap_or(Timestamp::MIN).max(self.times.start)
     }
 
     /// When to give up on a series that was last heard at `time`. Only a live graph has to.
@@ -166,6 +175,7 @@ impl<T: Tracker> Operator for Tracked<T> {
     }
 
     fn process(&mut self, _: usize, batch: Batch, output: &mut Output) -> Result<(), Error> {
+        let batch = output.without_late(batch, self.time_column, self.around.floor)?;
         let (slots, values) = (self.series.slots(&batch)?, self.value.evaluate(&batch));
         let times = batch.columns()[self.time_column].times();
         let (mut first, mut conflicts) = (0, Vec::new());
@@ -243,9 +253,10 @@ impl<T: Tracker> Operator for Tracked<T> {
         self.reset_alarms();
     }
 
-    fn go_live(&mut self, since: Timestamp) {
+    fn go_live(&mut self, since: Timestamp) -> Haste {
         self.around.live_since = Some(since);
         self.reset_alarms();
+        self.tracker.haste()
     }
 
     fn snapshot(&self) -> Result<Vec<u8>, Error> {
