@@ -9,6 +9,7 @@ mod failures;
 mod forecast;
 mod graph_files;
 mod grid;
+mod inspect;
 mod jobs;
 mod learning;
 mod live;

@@ -92,7 +92,16 @@ impl Site {
 
     /// Runs a command, whose arguments are parted by spaces, to its end.
     pub fn run(&self, arguments: &str) -> Outcome {
-        let output = self.command(arguments).output().unwrap();
+        self.run_with(arguments, |command| command)
+    }
+
+    /// As [`Self::run`], once `adjust` has given the command more.
+    pub fn run_with(
+        &self,
+        arguments: &str,
+        adjust: impl FnOnce(&mut Command) -> &mut Command,
+    ) -> Outcome {
+        let output = adjust(&mut self.command(arguments)).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         let code = output.status.code().unwrap();
         Outcome { code, stdout: text(output.stdout), stderr: text(output.stderr) }

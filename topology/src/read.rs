@@ -44,7 +44,7 @@ pub(crate) fn topology(
     let Reader { mut warnings, sources, .. } = reader;
 
     for (node, sensor, source) in sources.iter().filter(|_| depth == Depth::Sources) {
-        let is_elsewhere = source.file().is_some_and(|file| !file.exists());
+        let is_elsewhere = source.files().iter().any(|file| !file.exists());
         try_source(node, sensor, source, if is_elsewhere { &mut warnings } else { &mut mistakes });
     }
     for unset in &document.unset.0 {

@@ -1,4 +1,4 @@
-//! Jadeflow's sources and sinks: files of CSV or JSON Lines, and simulated meters.
+//! Jadeflow's sources and sinks: files of CSV, JSON or Parquet, and simulated meters.
 //!
 //! This crate depends on no Jadeflow crate but the engine, and never on an async runtime: whoever
 //! polls a source gives it a thread.
@@ -17,7 +17,7 @@ mod writer;
 
 use jadeflow_flow::Registry;
 
-pub use file::GraphFile;
+pub use file::{Findings, GraphFile, Omitted, SensorFile};
 pub use sensor::SensorSource;
 pub use writer::{CsvWriter, display};
 

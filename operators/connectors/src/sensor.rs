@@ -1,6 +1,6 @@
 //! A sensor's `source` table.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use jadeflow_flow::{Error, Length, OpenSource, Settings, Source, Zone, unknown};
 
@@ -19,7 +19,7 @@ enum Origin {
 }
 
 impl SensorSource {
-    /// Checks a `source` table, `type` included, with no I/O.
+    /// Checks a `source` table, `type` included, without opening anything.
     ///
     /// Relative paths start at `folder`, and `zone` is the site's clock.
     pub fn read(settings: &mut Settings<'_>, folder: &Path, zone: &Zone) -> Option<Self> {
@@ -86,5 +86,9 @@ impl OpenSource for SensorSource {
 
     fn file(&self) -> Option<&Path> {
         self.origin()?.file()
+    }
+
+    fn files(&self) -> Vec<PathBuf> {
+        self.origin().map_or(Vec::new(), OpenSource::files)
     }
 }

@@ -9,10 +9,12 @@ use std::{
 use jadeflow_flow::{Appender, Batch, Error, OpenSink, Position, Schema, Settings, Sink};
 use tempfile::NamedTempFile;
 
+#[cfg(feature = "parquet")]
+use crate::writer::parquet::ParquetWriter;
 use crate::{format::Format, growing::Growing, writer::RowWriter};
 
 /// Extensions that promise something else. Graphs and topologies are among them.
-const OTHER_FORMATS: [&str; 7] = ["gz", "json", "parquet", "sqlite", "toml", "xls", "xlsx"];
+const OTHER_FORMATS: [&str; 6] = ["gz", "json", "sqlite", "toml", "xls", "xlsx"];
 
 /// The settings of a sink with `type = "file"`.
 #[derive(Clone)]
@@ -33,10 +35,20 @@ enum Target {
 impl FileSink {
     pub fn read(settings: &mut Settings<'_>, folder: &Path) -> Option<Self> {
         let name: Option<String> = settings.required("path");
-        let (format, name) = (Format::read(settings, name.as_deref()), name?);
+        let (format, name) =
+            (Format::read(settings, name.as_deref()).unwrap_or(Format::Csv), name?);
         let extension = Path::new(&name).extension().unwrap_or_default().to_ascii_lowercase();
-        if !settings.has("format") && OTHER_FORMATS.iter().any(|other| extension == *other) {
-            settings.refuse("path", "a sink writes CSV or JSON Lines; name a .csv or .jsonl file");
+        let promises_other = OTHER_FORMATS.iter().any(|other| extension == *other);
+        let key = if settings.has("format") { "format" } else { "path" };
+        if format.is_document() || promises_other && !settings.has("format") {
+            settings.refuse(
+                key,
+                "a sink writes CSV, JSON Lines or Parquet; name a .csv, .jsonl or .parquet file",
+            );
+        }
+        #[cfg(not(feature = "parquet"))]
+        if format == Format::Parquet {
+            settings.refuse(key, crate::format::NO_PARQUET);
         }
         let path = if name == "-" { "/dev/stdout".into() } else { folder.join(&name) };
         let target = Target::find(path).map_err(|cause| cannot_write(&name, cause));
@@ -47,17 +59,16 @@ impl FileSink {
 impl OpenSink for FileSink {
     fn open(&self, schema: &Schema) -> Result<Box<dyn Sink>, Error> {
         let names = || schema.fields.iter().map(|field| &field.name);
-        if self.format == Format::Jsonl
+        if self.format != Format::Csv
             && let Some(name) = names().find(|name| names().filter(|n| n == name).count() > 1)
         {
-            let cause = format!("two columns are called {name:?}, which JSON does not allow");
+            let cause = format!("two columns are called {name:?}, which only CSV allows");
             return Err(Error::at(&["input"], cause));
         }
-        let writer =
-            self.target.draft().and_then(|draft| RowWriter::new(draft, schema, self.format));
+        let writer = self.target.draft().and_then(|draft| Encoder::new(draft, schema, self.format));
         let writer =
             writer.map_err(|cause| Error::at(&["path"], cannot_write(&self.name, cause)))?;
-        Ok(Box::new(Draft { sink: self.clone(), writer }))
+        Ok(Box::new(Draft { sink: self.clone(), writer: Some(writer), written: None }))
     }
 
     fn open_appender(
@@ -68,6 +79,12 @@ impl OpenSink for FileSink {
         let Target::File(path) = &self.target else {
             return Err(Error::at(&["path"], "a standing graph needs an ordinary file"));
         };
+        if self.format == Format::Parquet {
+            return Err(Error::at(
+                &["path"],
+                "Parquet cannot be added to; write CSV or JSON Lines",
+            ));
+        }
         let opened = Growing::open(path, schema, self.format, resume);
         Ok(Box::new(opened.map_err(|cause| cannot_write(&self.name, cause))?))
     }
@@ -83,22 +100,57 @@ impl OpenSink for FileSink {
 /// Rows wait in a temporary file, even for a stream: a run may fail, or start again.
 struct Draft {
     sink: FileSink,
-    writer: RowWriter<NamedTempFile>,
+    /// Gives way to `written` when the rows have ended.
+    writer: Option<Encoder>,
+    written: Option<NamedTempFile>,
+}
+
+enum Encoder {
+    Text(RowWriter<NamedTempFile>),
+    #[cfg(feature = "parquet")]
+    Parquet(Box<ParquetWriter<NamedTempFile>>),
 }
 
 impl Sink for Draft {
     fn write(&mut self, batch: &Batch) -> Result<(), Error> {
-        self.writer.write(batch).map_err(|cause| cannot_write(&self.sink.name, cause))
+        let written = match &mut self.writer {
+            Some(Encoder::Text(rows)) => rows.write(batch),
+            #[cfg(feature = "parquet")]
+            Some(Encoder::Parquet(rows)) => rows.write(batch),
+            None => Err(io::Error::other("its rows have ended")),
+        };
+        written.map_err(|cause| cannot_write(&self.sink.name, cause))
     }
 
     fn flush(&mut self) -> Result<(), Error> {
-        let flushed = self.sink.target.flush(self.writer.output());
+        let Some(writer) = self.writer.take() else { return Ok(()) };
+        let flushed =
+            writer.finish().and_then(|draft| self.sink.target.flush(self.written.insert(draft)));
         flushed.map_err(|cause| cannot_write(&self.sink.name, cause))
     }
 
-    fn finish(self: Box<Self>) -> Result<(), Error> {
-        let published = self.writer.finish().and_then(|draft| self.sink.target.publish(draft));
+    fn finish(mut self: Box<Self>) -> Result<(), Error> {
+        self.flush()?;
+        let published = self.written.map_or(Ok(()), |draft| self.sink.target.publish(draft));
         published.map_err(|cause| cannot_write(&self.sink.name, cause))
+    }
+}
+
+impl Encoder {
+    fn new(draft: NamedTempFile, schema: &Schema, format: Format) -> io::Result<Self> {
+        match format {
+            #[cfg(feature = "parquet")]
+            Format::Parquet => Ok(Self::Parquet(ParquetWriter::new(draft, schema)?.into())),
+            _ => RowWriter::new(draft, schema, format).map(Self::Text),
+        }
+    }
+
+    fn finish(self) -> io::Result<NamedTempFile> {
+        match self {
+            Self::Text(rows) => rows.finish(),
+            #[cfg(feature = "parquet")]
+            Self::Parquet(rows) => rows.finish(),
+        }
     }
 }
 

@@ -1,19 +1,32 @@
 //! Where rows come from and where they go.
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Batch, Error, Schema};
+use crate::{Batch, Error, Length, Schema};
+
+/// How far into the future a stamp may lie, unless its source says. A file may hold tomorrow's prices.
+pub const fn usual_ahead(is_live: bool) -> Length {
+    Length::seconds(if is_live { 15 * 60 } else { 2 * 86_400 })
+}
 
 /// A source's checked settings, from which it can be opened any number of times.
 pub trait OpenSource: Send + Sync {
     /// Opens the source at its beginning. Mistakes have paths relative to the source's table.
     fn open(&self) -> Result<Box<dyn Source>, Error>;
 
-    /// The file that the source reads, if it reads one.
+    /// The path that the source reads to its end, if it reads one.
     fn file(&self) -> Option<&Path> {
         None
+    }
+
+    /// Every file that it reads or follows, of which a pattern may name many.
+    fn files(&self) -> Vec<PathBuf> {
+        Vec::from_iter(self.file().map(PathBuf::from))
     }
 
     /// Whether it ends, and gives the same rows each time it is opened. Those may then come in any

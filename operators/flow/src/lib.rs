@@ -37,7 +37,7 @@ pub use aggregate::Aggregate;
 pub use area::Area;
 pub use batch::{BATCH_ROWS, Batch, Column, Value};
 pub use connector::{
-    Appender, OpenSink, OpenSource, Polled, Position, Reject, Rejects, Sink, Source,
+    Appender, OpenSink, OpenSource, Polled, Position, Reject, Rejects, Sink, Source, usual_ahead,
 };
 pub use dataflow::{Dataflow, Deliver, Output, Snapshot};
 pub use error::{Error, Mistake, Mistakes, unknown};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use jadeflow_flow::{Length, Settings, Timestamp};
+use jadeflow_flow::{Length, Settings, Timestamp, usual_ahead};
 
 /// A source's settings for event time.
 #[derive(Clone, Copy)]
@@ -20,9 +20,9 @@ impl Timing {
         Self { lateness, ahead, idle }
     }
 
-    /// How far into the future a stamp may lie. A file may hold tomorrow's prices.
+    /// How far into the future a stamp may lie.
     pub fn ahead(self, is_live: bool) -> Length {
-        self.ahead.unwrap_or(Length::seconds(if is_live { 15 * 60 } else { 2 * 86_400 }))
+        self.ahead.unwrap_or(usual_ahead(is_live))
     }
 }
 

@@ -126,7 +126,8 @@ impl Run {
             }
             build(&inputs, &mut mistakes)
         });
-        let files = Vec::from_iter(inputs.iter().flatten().filter_map(|input| input.origin.file()));
+        let files = Vec::from_iter(inputs.iter().flatten().flat_map(|input| input.origin.files()));
+        let files = Vec::from_iter(files.iter().map(PathBuf::as_path));
         let sinks = configure_sinks(&plan, &registry, &folder, &files, &mut mistakes);
         let inputs = inputs.into_iter().collect::<Option<Vec<_>>>();
         let ((inputs, sinks), dataflow) = mistakes.or_ok(inputs.zip(sinks).zip(dataflow))?;

@@ -4,7 +4,7 @@ use std::{borrow::Cow, ops::Range, sync::Arc};
 
 use jadeflow_flow::BATCH_ROWS;
 
-use super::chunks::{Chunk, count_breaks};
+use super::input::chunks::{Chunk, count_breaks};
 
 /// A splitter may add the rows of 64 more bytes before it sees that a block is full.
 const FULL_ROWS: usize = BATCH_ROWS - 64;
@@ -13,6 +13,8 @@ const FULL_CELLS: usize = 1 << 17;
 
 /// Some rows of a file, none of them blank.
 pub struct Block {
+    /// Which of its table's files it comes from.
+    pub part: usize,
     /// The line on which the block starts, counted from 1.
     pub first_line: u64,
     /// How many lines it takes, blank ones included.
@@ -61,9 +63,21 @@ pub struct Words {
 impl Block {
     /// A block for the next rows of `chunk`, most of which have `usual_width` cells.
     pub fn new(chunk: &Chunk, usual_width: usize) -> Self {
-        let full_rows = FULL_ROWS.min(FULL_CELLS / usual_width.max(1)).max(1);
+        Self::before_multiplying(chunk, usual_width, 0, 1)
+    }
+
+    /// As [`Self::new`], with room for each row to become `factor` rows of `later_width` cells.
+    pub fn before_multiplying(
+        chunk: &Chunk,
+        usual_width: usize,
+        later_width: usize,
+        factor: usize,
+    ) -> Self {
+        let cells = usual_width.max(later_width * factor).max(1);
+        let full_rows = (FULL_ROWS / factor).min(FULL_CELLS / cells).max(1);
         let rows = full_rows.min(chunk.rest().len());
         Self {
+            part: 0,
             first_line: 0,
             lines: 0,
             cells: Vec::with_capacity(rows * usual_width),
@@ -91,6 +105,39 @@ impl Block {
 
     pub fn rows(&self) -> impl ExactSizeIterator<Item = Row<'_>> {
         self.rows.iter().map(|span| Row { block: self, span })
+    }
+
+    /// How many cells most rows of its file have.
+    pub fn usual_width(&self) -> usize {
+        self.usual_width
+    }
+
+    /// Replaces each row with about `factor` rows of `width` cells, whose places `add` gives. A row
+    /// for which it gives none stays, with no cells.
+    pub fn multiply(
+        self,
+        width: usize,
+        factor: usize,
+        mut add: impl FnMut(Row<'_>, &mut Vec<Range<u32>>),
+    ) -> Self {
+        let mut rows = Vec::with_capacity(self.len() * factor);
+        let (mut cells, mut is_ragged) = (Vec::with_capacity(rows.capacity() * width), false);
+        for row in self.rows() {
+            let first = cells.len();
+            add(row, &mut cells);
+            let span = |first_cell: usize, width: usize| Span {
+                line: row.span.line,
+                written: row.span.written.clone(),
+                first_cell: first_cell as u32,
+                width: width as u32,
+            };
+            rows.extend((first..cells.len()).step_by(width).map(|first| span(first, width)));
+            if cells.len() == first {
+                is_ragged = true;
+                rows.push(span(first, 0));
+            }
+        }
+        Self { rows, cells, usual_width: width, is_ragged, ..self }
     }
 
     /// The width of its rows, if all have the usual one and no blank lines lie between.
@@ -152,6 +199,16 @@ impl<'a> Row<'a> {
         self.block.first_line + u64::from(self.span.line)
     }
 
+    /// Which of its table's files it comes from.
+    pub fn part(self) -> usize {
+        self.block.part
+    }
+
+    /// Rises from each line of a table to the next, through all its files.
+    pub fn ordinal(self) -> u64 {
+        (self.part() as u64) << 40 | self.line()
+    }
+
     /// The line after its last.
     pub fn next_line(self) -> u64 {
         self.line() + count_breaks(self.written()) as u64 + 1
@@ -185,7 +242,9 @@ impl<'a> Row<'a> {
         self.block.raw(&self.block.text, &self.place(column))
     }
 
-    fn place(self, column: usize) -> Range<u32> {
+    /// Where a cell is, with its quotes and padding.
+    #[inline]
+    pub fn place(self, column: usize) -> Range<u32> {
         let cells = &self.block.cells[self.span.first_cell as usize..][..self.width()];
         cells.get(column).cloned().unwrap_or_default()
     }

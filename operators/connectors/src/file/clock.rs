@@ -61,6 +61,12 @@ fn place_near_change(start: Timestamp, delay: Length, zone: &Zone) -> Result<Ins
     }
 }
 
+/// Whether the clocks go forward during an interval, or at its end.
+pub fn meets_skipped_hour(start: Timestamp, length: Length, zone: &Zone) -> bool {
+    let offset = |time: Timestamp| zone.rules().to_offset(time.to_jiff());
+    length.nanos() < DAY && offset(start.shifted(length.nanos())) > offset(start)
+}
+
 /// A stamp in the hour that is repeated when the clocks go back.
 #[derive(Clone, Copy)]
 pub struct Repeat {

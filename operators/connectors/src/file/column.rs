@@ -8,10 +8,10 @@ use super::{
     digits,
     flaw::Flaw,
     number::{self, Decimal, is_code, is_missing, parse_boolean},
+    range,
     stamp::{DateOrder, StampParser},
     table::Table,
 };
-use crate::format::Format;
 
 /// An interner is replaced when it holds this much, so that endless new texts take flat memory.
 const MAX_INTERNER_BYTES: usize = 64 << 20;
@@ -40,7 +40,7 @@ impl Cells<'_> {
     pub fn numbers(self, decimal: Option<Decimal>) -> Values {
         let is_guessed = self.table.is_guessed(self.column);
         let strip = self.block.strip(self.column);
-        let is_json = self.table.options.format == Format::Jsonl;
+        let is_json = self.table.is_json();
         // JSON's own numbers have a point, whatever the mark in its strings.
         let sure_mark = if is_json {
             decimal.is_none_or(|mark| mark == Decimal::Point).then_some(Decimal::Point)
@@ -77,9 +77,10 @@ impl Cells<'_> {
 
     pub fn times(self, date_order: Option<DateOrder>) -> Values {
         let (options, is_event_time) = (&self.table.options, self.is_event_time());
-        let delay = if is_event_time { options.stamp_delay } else { Length::default() };
+        let delay = if is_event_time { self.table.stamp_delay } else { Length::default() };
         let mut stamps = StampParser::new(date_order, options.epoch);
         let mut wall_clock = WallClock::new(&options.zone, delay);
+        let has_ranges = is_event_time && self.table.has_ranges;
         let dates = self.block.strip(self.column);
         let clocks = self.table.clock.filter(|_| is_event_time).map(|at| self.block.strip(at));
 
@@ -90,6 +91,11 @@ impl Cells<'_> {
             let row = times.len();
             let (date, clock) =
                 (content(dates.get(row)), clocks.as_ref().map(|all| content(all.get(row))));
+            let (date, clock) = match clock {
+                _ if !has_ranges => (date, clock),
+                Some(clock) => (date, Some(range::start(clock))),
+                None => (range::start(date), None),
+            };
             let placed = match stamps.parse(date, clock) {
                 Err(_) if !is_event_time && is_missing(date) => Ok((Timestamp::NULL, None)),
                 stamp => stamp.and_then(|stamp| wall_clock.place(stamp)),
@@ -123,7 +129,7 @@ impl Cells<'_> {
     /// `interner` is the column's own, from block to block.
     pub fn texts(self, interner: &mut Interner) -> Values {
         let is_key = self.table.schema.keys.contains(&self.column);
-        let is_required = is_key && self.table.options.requires_keys;
+        let is_required = is_key && self.table.options.is_sensor;
         if interner.memory() > if is_key { MAX_INTERNER_BYTES } else { MAX_NOTE_BYTES } {
             *interner = Interner::default();
         }

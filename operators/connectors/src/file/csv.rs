@@ -9,7 +9,7 @@ use memchr::memchr;
 
 use super::{
     block::{Block, narrow},
-    chunks::{Chunk, MAX_LINE_BYTES, count_breaks, line_length, past_break},
+    input::chunks::{Chunk, MAX_LINE_BYTES, count_breaks, line_length, past_break},
     layout::MAX_COLUMNS,
 };
 

@@ -30,6 +30,10 @@ pub enum Flaw {
     SkippedTime,
     #[error("comes a third time as the clocks go back; if there are several series, set `key`")]
     ThirdTime,
+    #[error("lies too far in the future; if that is right, raise `ahead`")]
+    Ahead,
+    #[error("is a second value for its series and time; tell the rows apart with `key` or `where`")]
+    SecondValue,
     #[error("has a decimal mark or a thousands separator; set decimal = \".\" or \",\"")]
     OpenDecimal,
     #[error(

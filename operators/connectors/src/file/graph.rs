@@ -1,18 +1,29 @@
 //! The graph sources `file` and `table`: any of a table's columns, in the order of its rows.
 
-use std::{hash::Hash, path::Path};
+use std::{
+    hash::Hash,
+    path::{Path, PathBuf},
+};
 
-use jadeflow_flow::{Batch, Error, Mistakes, OpenSource, Rejects, Schema, Settings, Source, Zone};
+use jadeflow_flow::{Batch, Error, OpenSource, Rejects, Schema, Settings, Source, Timestamp, Zone};
 
 use super::{
+    input::text::TextFile,
+    live::Live,
+    mapping::Mapping,
     options::Options,
     reader::Reader,
-    resume::{Replay, Resumable},
+    resume::{Replay, Resumable, Setting},
+    roles,
     table::Table,
 };
 
 /// The settings of a graph's source with `type = "file"` or `type = "table"`.
-pub struct GraphFile(Options);
+pub struct GraphFile {
+    options: Options,
+    /// However a sink spells this file, the engine must see that it would overwrite it.
+    canonical_path: PathBuf,
+}
 
 impl GraphFile {
     /// Checks a source's table, without its `type`. Relative paths start at `folder`.
@@ -27,58 +38,84 @@ impl GraphFile {
         Options::read_timeless(settings, folder, keys, &Zone::UTC).map(Self::new)
     }
 
-    fn new(mut options: Options) -> Self {
-        // However a sink spells this file, the engine must see that it would overwrite it.
-        options.path = options.path.canonicalize().unwrap_or(options.path);
-        Self(options)
+    fn new(options: Options) -> Self {
+        let path = &options.location.path;
+        Self { canonical_path: path.canonicalize().unwrap_or_else(|_| path.clone()), options }
     }
 }
 
 impl OpenSource for GraphFile {
     fn open(&self) -> Result<Box<dyn Source>, Error> {
-        let mut mistakes = Mistakes::default();
-        let table = Table::open(&self.0, None, &mut mistakes)?;
-        let mut table = mistakes.or_ok(Some(table))?;
-        table.settle_types(|_| true)?;
-        let (schema, columns) = (table.schema.clone(), table.columns().collect());
-        Ok(Resumable::boxed(Selection { table, schema, columns, reader: None }))
+        if self.options.is_live() {
+            return Ok(Box::new(Live::open(&self.options, None)?));
+        }
+        let table = roles::assign(&self.options, TextFile::open_all(&self.options)?)?;
+        Ok(Resumable::boxed(Ending { selection: Selection::all_of(table), pass: None }))
     }
 
     fn file(&self) -> Option<&Path> {
-        Some(&self.0.path)
+        (!self.options.is_live()).then_some(&self.canonical_path)
+    }
+
+    fn files(&self) -> Vec<PathBuf> {
+        self.options.location.canonical_paths()
     }
 }
 
-struct Selection {
-    table: Table,
-    schema: Schema,
+/// The columns of a table that a graph uses.
+pub struct Selection {
+    pub table: Table,
+    pub schema: Schema,
     columns: Vec<usize>,
-    reader: Option<Reader>,
 }
 
-impl Replay for Selection {
-    fn schema(&self) -> &Schema {
-        &self.schema
+impl Selection {
+    pub fn all_of(table: Table) -> Self {
+        Self { schema: table.schema.clone(), columns: table.columns().collect(), table }
     }
 
-    fn select(&mut self, columns: &[usize]) {
+    pub fn narrow(&mut self, columns: &[usize]) {
         self.columns = columns.iter().map(|column| self.columns[*column]).collect();
         self.schema = self.schema.select(columns);
     }
 
+    pub fn mapping(&self) -> Result<Mapping, Error> {
+        Mapping::new(&self.table, self.columns.clone())
+    }
+}
+
+/// The rows of files that do not grow.
+struct Ending {
+    selection: Selection,
+    pass: Option<(Reader, Mapping)>,
+}
+
+impl Replay for Ending {
+    fn schema(&self) -> &Schema {
+        &self.selection.schema
+    }
+
+    fn select(&mut self, columns: &[usize]) {
+        self.selection.narrow(columns);
+    }
+
     fn origin(&self) -> impl Hash {
-        (self.table.fingerprint(), &self.columns)
+        (self.selection.table.fingerprint(), &self.selection.columns)
     }
 
     fn progress(&self) -> f64 {
-        self.reader.as_ref().map_or(0.0, Reader::progress)
+        self.pass.as_ref().map_or(0.0, |(reader, _)| reader.progress())
     }
 
-    fn next(&mut self, threads: usize, rejects: &mut Rejects) -> Result<Option<Batch>, Error> {
-        let reader = match &mut self.reader {
-            Some(reader) => reader,
-            unopened => unopened.insert(Reader::new(&self.table, &self.columns, None, threads)?),
+    fn next(&mut self, setting: Setting, rejects: &mut Rejects) -> Result<Option<Batch>, Error> {
+        let (reader, mapping) = match &mut self.pass {
+            Some(pass) => pass,
+            unopened => {
+                let mapping = self.selection.mapping()?;
+                // A run sets aside the future for sources of every type.
+                unopened.insert((Reader::new(&mapping, Timestamp::MAX, setting.threads)?, mapping))
+            }
         };
-        Ok(reader.next(rejects)?.map(|rows| rows.batch))
+        Ok(reader.next(rejects)?.map(|rows| mapping.narrow(rows.batch)))
     }
 }

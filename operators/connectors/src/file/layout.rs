@@ -6,10 +6,11 @@ use jadeflow_flow::Error;
 
 use super::{
     block::Row,
+    input::text::TextFile,
     number::is_number,
+    range::is_range,
     records::{Records, Syntax},
     stamp::is_stamp,
-    text::TextFile,
 };
 
 pub const MAX_COLUMNS: usize = 4096;
@@ -40,11 +41,6 @@ impl Layout {
         let (delimiter, rows) = best;
         if rows.first().ok_or_else(|| refuse("is empty"))?.cells.concat().contains('\0') {
             return Err(refuse("is not CSV text; export it as CSV, or set `encoding`"));
-        }
-        if is_json(file)? {
-            return Err(refuse(
-                "looks like JSON; if it has one object on each line, set format = \"jsonl\"",
-            ));
         }
         let at = if has_time { find_header(&rows, expected) } else { find_top(&rows, expected) };
         let at =
@@ -106,7 +102,7 @@ impl SampleRow {
             next_line: row.next_line(),
             width: row.width(),
             cells: cells().map(text).collect(),
-            first_stamp: cells().position(is_stamp),
+            first_stamp: cells().position(|cell| is_stamp(cell) || is_range(cell)),
             has_number: cells().any(is_number),
         }
     }
@@ -140,14 +136,6 @@ fn sample(file: &TextFile, delimiter: u8) -> Result<Vec<SampleRow>, Error> {
         }
     }
     Ok(rows)
-}
-
-fn is_json(file: &TextFile) -> Result<bool, Error> {
-    let top = Records::open(file, Syntax::Csv { delimiter: b',', usual_width: 1 }, 1)?.next()?;
-    Ok(top.is_some_and(|top| {
-        let line = top.row(0).written().trim_ascii();
-        matches!(line, b"{" | b"[" | [b'{', b'"', ..] | [b'{', b' ', b'"', ..] | [b'[', b'{', ..])
-    }))
 }
 
 /// How well a delimiter splits the sample: first by the times that it sets free, then by numbers.

@@ -1,11 +1,11 @@
 //! Numbers, truth values and their absence, as people write them.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::flaw::{Flaw, only};
 
 /// The mark before a fraction. The other one may separate thousands.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Decimal {
     #[serde(rename = ",")]
     Comma,

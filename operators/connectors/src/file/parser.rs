@@ -1,7 +1,5 @@
 //! The work on a block that needs no earlier block, and so can be done on any thread.
 
-use std::sync::OnceLock;
-
 use jadeflow_flow::{Error, Type};
 
 use super::{
@@ -19,9 +17,6 @@ use super::{
 pub struct Parser {
     pub table: Table,
     pub columns: Vec<usize>,
-    /// For each column of the table, once some cell has needed the whole file's answer.
-    decimals: OnceLock<Vec<Decimal>>,
-    date_orders: OnceLock<Vec<DateOrder>>,
 }
 
 /// A block and its values.
@@ -37,13 +32,13 @@ pub struct Parsed {
 
 impl Parser {
     pub fn new(table: &Table, columns: &[usize]) -> Self {
-        let (decimals, date_orders) = Default::default();
-        Self { table: table.clone(), columns: columns.to_vec(), decimals, date_orders }
+        Self { table: table.clone(), columns: columns.to_vec() }
     }
 
     pub fn parse(&self, block: Block) -> Parsed {
         let (table, options) = (&self.table, &self.table.options);
-        let (decimals, date_orders) = (self.decimals.get(), self.date_orders.get());
+        let (decimals, date_orders) =
+            (self.table.conventions.decimals.get(), self.table.conventions.date_orders.get());
         let parse = |&column: &usize| {
             let cells = Cells { table, block: &block, column };
             let decimal = decimals.map(|marks| marks[column]).or(options.decimal);
@@ -65,28 +60,32 @@ impl Parser {
 
     /// Parses a block again if something was settled after it had been parsed.
     pub fn refresh(&self, parsed: Parsed) -> Parsed {
-        let settled = [self.decimals.get().is_some(), self.date_orders.get().is_some()];
+        let settled = [
+            self.table.conventions.decimals.get().is_some(),
+            self.table.conventions.date_orders.get().is_some(),
+        ];
         if parsed.settled == settled { parsed } else { self.parse(parsed.block) }
     }
 
     /// Answers from the whole file what a cell with `flaw` leaves open. False if the file cannot.
-    pub fn settle(&self, flaw: Flaw) -> Result<bool, Error> {
-        let table = &self.table;
+    pub fn settle(&self, flaw: Flaw, block: &Block) -> Result<bool, Error> {
+        let (table, conventions) = (&self.table, &self.table.conventions);
         if flaw == Flaw::OpenDecimal {
             // Where commas separate cells, 1.234 is taken as most of the world would.
-            let has_commas = matches!(table.layout.syntax, Syntax::Csv { delimiter: b',', .. });
+            let syntax = &table.parts[0].layout.syntax;
+            let has_commas = matches!(syntax, Syntax::Csv { delimiter: b',', .. });
             let by_custom =
                 |cell: &[u8]| (has_commas && cell.contains(&b'.')).then_some(Decimal::Point);
-            let marks = table.survey(Type::Number, Decimal::shown_by, by_custom)?;
-            Ok(marks.is_some_and(|marks| self.decimals.set(marks).is_ok()))
+            let marks = table.survey(block, Type::Number, Decimal::shown_by, by_custom)?;
+            Ok(marks.is_some_and(|marks| conventions.decimals.set(marks).is_ok()))
         } else {
-            let orders = table.survey(Type::Time, DateOrder::shown_by, |_| None)?;
-            Ok(orders.is_some_and(|orders| self.date_orders.set(orders).is_ok()))
+            let orders = table.survey(block, Type::Time, DateOrder::shown_by, |_| None)?;
+            Ok(orders.is_some_and(|orders| conventions.date_orders.set(orders).is_ok()))
         }
     }
 
     fn judge_shapes(&self, block: &Block) -> Vec<Verdict> {
-        let (widths, named) = (self.table.widths(), self.table.columns().len());
+        let (widths, named) = (self.table.widths(block.usual_width()), self.table.columns().len());
         if block.even_width().is_some_and(|width| widths.contains(&width) && width <= named) {
             return vec![Verdict::Kept; block.len()];
         }

@@ -8,10 +8,10 @@ use std::{iter, sync::Arc, vec};
 use jadeflow_flow::Error;
 
 use super::{
-    chunks::{Chunk, Unreadable},
+    input::chunks::{Chunk, Unreadable},
     parser::{Parsed, Parser},
     pool::Pool,
-    records::{Cursor, Records},
+    records::{Cursor, Records, Syntax},
 };
 
 /// Short rows under a wide header make many large blocks. The rest of such a chunk waits its turn.
@@ -20,6 +20,7 @@ const MAX_BLOCKS_AHEAD: usize = 4;
 /// Parsed blocks, in the order of the file.
 pub struct Pass {
     parser: Arc<Parser>,
+    threads: usize,
     cursor: Cursor,
     pool: Pool<Prepared>,
     /// The blocks that come before what the cursor holds.
@@ -31,10 +32,14 @@ type Prepared = (Vec<Parsed>, Result<Chunk, Unreadable>);
 
 impl Pass {
     pub fn new(parser: Arc<Parser>, threads: usize) -> Result<Self, Error> {
-        let Records { cursor, chunks } = parser.table.records()?;
-        let shared = parser.clone();
-        let pool = Pool::new(chunks, threads, move |chunk| prepare(&shared, chunk));
-        Ok(Self { parser, cursor, pool, ready: Vec::new().into_iter() })
+        Self::from_part(parser, threads, 0)
+    }
+
+    fn from_part(parser: Arc<Parser>, threads: usize, part: usize) -> Result<Self, Error> {
+        let Records { cursor, chunks } = parser.table.records(part)?;
+        let (shared, syntax) = (parser.clone(), parser.table.syntax(part));
+        let pool = Pool::new(chunks, threads, move |chunk| prepare(&shared, &syntax, chunk));
+        Ok(Self { parser, threads, cursor, pool, ready: Vec::new().into_iter() })
     }
 
     /// The next block that has rows, or `None` at the end of the file.
@@ -46,7 +51,14 @@ impl Pass {
             if let Some(block) = self.cursor.split() {
                 return Ok(Some(self.parser.parse(block)));
             }
-            let Some((mut blocks, rest)) = self.pool.next() else { return Ok(None) };
+            let Some((mut blocks, rest)) = self.pool.next() else {
+                let next_part = self.cursor.part + 1;
+                if next_part == self.parser.table.parts.len() {
+                    return Ok(None);
+                }
+                *self = Self::from_part(self.parser.clone(), self.threads, next_part)?;
+                continue;
+            };
             if self.cursor.is_between_chunks() {
                 blocks.iter_mut().for_each(|parsed| self.cursor.pass(&mut parsed.block));
                 self.ready = blocks.into_iter();
@@ -57,11 +69,11 @@ impl Pass {
 
     /// The share of the file that has been handed on, to within a chunk.
     pub fn progress(&self) -> f64 {
-        self.cursor.progress()
+        (self.cursor.part as f64 + self.cursor.progress()) / self.parser.table.parts.len() as f64
     }
 }
 
-fn prepare(parser: &Parser, mut chunk: Result<Chunk, Unreadable>) -> Prepared {
-    let blocks = iter::from_fn(|| parser.table.layout.syntax.split(chunk.as_mut().ok()?));
+fn prepare(parser: &Parser, syntax: &Syntax, mut chunk: Result<Chunk, Unreadable>) -> Prepared {
+    let blocks = iter::from_fn(|| syntax.split(chunk.as_mut().ok()?));
     (blocks.take(MAX_BLOCKS_AHEAD).map(|block| parser.parse(block)).collect(), chunk)
 }

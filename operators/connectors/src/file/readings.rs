@@ -1,37 +1,36 @@
 //! A file's readings: in time order for each series, and one for each time.
 
-use std::{cmp::Ordering, hash::Hash, vec};
+use std::{collections::HashMap, hash::Hash, sync::Arc, vec};
 
 use jadeflow_flow::{
-    BATCH_ROWS, Batch, Error, Expression, Interner, Rejects, Schema, Timestamp, Type, Value,
-    reading,
+    BATCH_ROWS, Batch, Error, Length, Rejects, Schema, Timestamp, Type, Value, reading,
 };
+use parking_lot::Mutex;
 
 use super::{
-    reader::{Reader, Rows},
-    resume::Replay,
+    findings::Omitted,
+    json::senml,
+    mapping::Mapping,
+    reader::Reader,
+    resume::{Replay, Setting},
+    series::{Keys, Latest, Reading, Sequel},
+    sieve::series_of,
     table::Table,
-    verdict::quote,
+    verdict::{line_in_file, quote},
 };
-use crate::{display, position::digest};
+use crate::{display, format::Format};
 
 /// A file that is out of order is sorted in memory, at 32 bytes a reading.
 const MAX_UNSORTED: usize = 10_000_000;
 
-/// Where in a table the readings are.
-pub struct Mapping {
-    pub table: Table,
-    /// The time, the value, the key if there is one, and then what else the condition reads.
-    pub columns: Vec<usize>,
-    pub condition: Option<Expression>,
-}
-
 /// Checks the whole file before it yields anything.
 pub struct Readings {
+    pub omitted: Arc<Mutex<Omitted>>,
     mapping: Mapping,
-    origin: u64,
+    ahead: Length,
+    origin: (u64, i64),
     schema: Schema,
-    keys: Interner,
+    keys: Keys,
     /// `None` until the file has been checked.
     supply: Option<Supply>,
     latest: Latest,
@@ -42,75 +41,99 @@ enum Supply {
     Sorted { left: vec::IntoIter<Reading>, total: usize },
 }
 
-#[derive(Clone, Copy)]
-struct Reading {
-    series: u32,
-    time: Timestamp,
-    value: f64,
+enum Clash {
+    Disorder,
+    Conflict(Reading, Reading),
+}
+
+/// A row that takes part in a conflict.
+struct Witness {
+    file: String,
     line: u64,
+    cells: Vec<Vec<u8>>,
 }
 
 impl Readings {
-    pub fn new(mapping: Mapping, condition: Option<&str>) -> Self {
-        let origin = digest((mapping.table.fingerprint(), &mapping.columns, condition));
-        let (keys, supply, latest) = Default::default();
-        Self { mapping, origin, schema: reading::schema(), keys, supply, latest }
+    /// Rejects the readings that lie more than `ahead` in the future.
+    pub fn new(table: &Table, ahead: Length) -> Result<Self, Error> {
+        let (mapping, origin) =
+            (Mapping::of_readings(table)?, (table.fingerprint(), ahead.nanos()));
+        let (omitted, keys, supply, latest) = Default::default();
+        Ok(Self {
+            omitted,
+            mapping,
+            ahead,
+            origin,
+            schema: reading::schema(),
+            keys,
+            supply,
+            latest,
+        })
     }
 
-    fn check(&mut self, threads: usize, rejects: &mut Rejects) -> Result<Supply, Error> {
-        let (mut reader, mut latest) = (self.mapping.reader(threads)?, Latest::default());
+    fn check(&mut self, setting: Setting, rejects: &mut Rejects) -> Result<Supply, Error> {
+        let (table, horizon) = (&self.mapping.table, setting.now.shifted(self.ahead.nanos()));
+        if table.parts[0].file.format == Format::Senml {
+            check_senml_series(table)?;
+        }
+        let open = || Reader::new(&self.mapping, horizon, setting.threads);
+        let (mut reader, mut latest, mut repeats) = (open()?, Latest::default(), 0);
         while let Some(rows) = reader.next(&mut Rejects::default())? {
-            match latest.admit(&mut self.mapping.unpack(&rows, &mut self.keys)) {
-                Ok(()) => {}
-                Err(Clash::Disorder) => return self.sort(threads, rejects),
+            match admit(&mut latest, &mut self.keys.unpack(table, &rows)) {
+                Ok(dropped) => repeats += dropped,
+                Err(Clash::Disorder) => return self.sort(open()?, rejects),
                 Err(clash) => return Err(self.explain(clash)),
             }
         }
-        Ok(Supply::InOrder(Box::new(self.mapping.reader(threads)?)))
+        *self.omitted.lock() = Omitted { repeats, voids: reader.sieve.voids };
+        Ok(Supply::InOrder(Box::new(open()?)))
     }
 
-    fn sort(&mut self, threads: usize, rejects: &mut Rejects) -> Result<Supply, Error> {
-        let (mut reader, mut readings) = (self.mapping.reader(threads)?, Vec::new());
+    fn sort(&mut self, mut reader: Reader, rejects: &mut Rejects) -> Result<Supply, Error> {
+        let (table, mut readings) = (&self.mapping.table, Vec::new());
         while let Some(rows) = reader.next(rejects)? {
             if readings.len() + rows.batch.len() > MAX_UNSORTED {
                 return Err(Error::Limit(format!(
                     "{} is out of order and has more than {MAX_UNSORTED} readings; sort it by time",
-                    self.mapping.table.file.name
+                    table.name()
                 )));
             }
-            readings.extend(self.mapping.unpack(&rows, &mut self.keys));
+            readings.extend(self.keys.unpack(table, &rows));
         }
-        readings.sort_unstable_by_key(|reading| (reading.time, reading.line));
-        Latest::default().admit(&mut readings).map_err(|clash| self.explain(clash))?;
+        readings.sort_unstable_by_key(|reading| (reading.time, reading.ordinal, reading.series));
+        let repeats =
+            admit(&mut Latest::default(), &mut readings).map_err(|clash| self.explain(clash))?;
+        *self.omitted.lock() = Omitted { repeats, voids: reader.sieve.voids };
         Ok(Supply::Sorted { total: readings.len(), left: readings.into_iter() })
     }
 
     fn explain(&self, clash: Clash) -> Error {
         let table = &self.mapping.table;
-        let Clash::Conflict(one, other) = clash else {
-            return Error::Failed(format!("{} changed while it was read", table.file.name));
+        let changed = Error::Failed(format!("{} changed while it was read", table.name()));
+        let Clash::Conflict(one, other) = clash else { return changed };
+        let (first, second) = match (witness(table, one.ordinal), witness(table, other.ordinal)) {
+            (Ok(Some(first)), Ok(Some(second))) => (first, second),
+            (Err(error), _) | (_, Err(error)) => return error,
+            _ => return changed,
         };
         let show = |reading: Reading| match reading.value {
             value if value.is_nan() => "none".to_owned(),
             value => display(Value::Number(value), &table.schema.zone).to_string(),
         };
-        let series = match self.keys.dictionary().get(one.series) {
+        let series = match self.keys.0.dictionary().get(one.series) {
             "" => String::new(),
             key => format!(" of {}", quote(key.as_bytes())),
         };
-        let advice = match self.mapping.difference([one.line, other.line]) {
-            Ok(Some(difference)) => format!("{difference}; name it in `key` or `where`"),
-            Ok(None) => "remove one, or set `tz` if the clocks went back then".to_owned(),
-            Err(error) => return error,
+        let places = match first.file == second.file {
+            true => format!("{}: lines {} and {}", first.file, first.line, second.line),
+            false => format!("{}:{} and {}:{}", first.file, first.line, second.file, second.line),
         };
         Error::Input(format!(
-            "{}: lines {} and {} give different values{series} for {} ({} and {}); {advice}",
-            table.file.name,
-            one.line,
-            other.line,
-            one.time.in_zone(&table.schema.zone),
+            "{places} give different values{series} for {} ({} and {}); {}",
+            one.time.in_zone(&table.options.zone),
             show(one),
             show(other),
+            advise(table, &first, &second),
         ))
     }
 }
@@ -132,99 +155,96 @@ impl Replay for Readings {
         }
     }
 
-    fn next(&mut self, threads: usize, rejects: &mut Rejects) -> Result<Option<Batch>, Error> {
+    fn next(&mut self, setting: Setting, rejects: &mut Rejects) -> Result<Option<Batch>, Error> {
         let mut readings = match &mut self.supply {
             None => {
-                self.supply = Some(self.check(threads, rejects)?);
-                return self.next(threads, rejects);
+                self.supply = Some(self.check(setting, rejects)?);
+                return self.next(setting, rejects);
             }
             Some(Supply::Sorted { left, .. }) => left.take(BATCH_ROWS).collect(),
             Some(Supply::InOrder(reader)) => reader
                 .next(rejects)?
-                .map_or(Vec::new(), |rows| self.mapping.unpack(&rows, &mut self.keys)),
+                .map_or(Vec::new(), |rows| self.keys.unpack(&self.mapping.table, &rows)),
         };
         if readings.is_empty() {
             return Ok(None);
         }
-        self.latest.admit(&mut readings).map_err(|clash| self.explain(clash))?;
-        Ok(Some(reading::batch(
-            self.keys.column(readings.iter().map(|reading| reading.series).collect()),
-            readings.iter().map(|reading| reading.time).collect(),
-            readings.iter().map(|reading| reading.value).collect(),
-        )))
+        admit(&mut self.latest, &mut readings).map_err(|clash| self.explain(clash))?;
+        Ok(Some(self.keys.pack(&readings)))
     }
 }
 
-impl Mapping {
-    fn reader(&self, threads: usize) -> Result<Reader, Error> {
-        Reader::new(&self.table, &self.columns, self.condition.clone(), threads)
-    }
-
-    fn unpack(&self, rows: &Rows, keys: &mut Interner) -> Vec<Reading> {
-        let columns = rows.batch.columns();
-        let (times, values) = (columns[0].times(), columns[1].numbers());
-        let key_texts = self.table.schema.keys.first().map(|_| columns[2].texts());
-        let reading = |(row, line): (usize, u64)| Reading {
-            series: key_texts.map_or(0, |texts| keys.intern(texts.get(row))),
-            time: times[row],
-            value: values[row],
-            line,
-        };
-        rows.lines().enumerate().map(reading).collect()
-    }
-
-    /// Names a column that tells the rows on two lines apart. Text is likelier to than a number.
-    fn difference(&self, lines: [u64; 2]) -> Result<Option<String>, Error> {
-        let table = &self.table;
-        let (mut records, mut rows) = (table.records()?, Vec::new());
-        while rows.len() < lines.len()
-            && let Some(block) = records.next()?
-        {
-            let found = block.rows().filter(|row| lines.contains(&row.line()));
-            let cells = found.map(|row| table.columns().map(move |at| row.cell(at).to_vec()));
-            rows.extend(cells.map(Vec::from_iter));
+/// Checks that each reading follows on from the one before it. Drops exact repeats, and counts them.
+fn admit(latest: &mut Latest, readings: &mut Vec<Reading>) -> Result<u64, Clash> {
+    let mut kept = 0;
+    for index in 0..readings.len() {
+        let reading = readings[index];
+        match latest.admit(reading) {
+            Sequel::Later => (readings[kept], kept) = (reading, kept + 1),
+            Sequel::Repeat => {}
+            Sequel::Earlier => return Err(Clash::Disorder),
+            Sequel::Conflict(latest) => return Err(Clash::Conflict(latest, reading)),
         }
-        let [one, other] = &rows[..] else { return Ok(None) };
-        let differing = (table.columns())
-            .filter(|column| !self.columns[..2].contains(column) && one[*column] != other[*column]);
-        Ok(differing.min_by_key(|column| table.type_of(*column) != Type::Text).map(|column| {
-            let (name, one, other) = (&table.layout.names[column], &one[column], &other[column]);
-            format!("column {name:?} tells them apart ({} and {})", quote(one), quote(other))
-        }))
     }
+    Ok(readings.drain(kept..).len() as u64)
 }
 
-/// Each series' latest reading.
-#[derive(Default)]
-struct Latest(Vec<Option<Reading>>);
-
-enum Clash {
-    Disorder,
-    Conflict(Reading, Reading),
+fn witness(table: &Table, ordinal: u64) -> Result<Option<Witness>, Error> {
+    let mut scan = table.scan();
+    while let Some(block) = scan.next()? {
+        if let Some(row) = block.rows().find(|row| row.ordinal() == ordinal) {
+            let file = &table.parts[row.part()].file;
+            let cells = table.columns().map(|column| row.cell(column).to_vec()).collect();
+            return Ok(Some(Witness {
+                file: file.name.clone(),
+                line: line_in_file(file, row),
+                cells,
+            }));
+        }
+    }
+    Ok(None)
 }
 
-impl Latest {
-    /// Checks that each reading follows on from the one before it, and drops exact repeats.
-    fn admit(&mut self, readings: &mut Vec<Reading>) -> Result<(), Clash> {
-        let mut kept = 0;
-        for index in 0..readings.len() {
-            let reading = readings[index];
-            let series = reading.series as usize;
-            self.0.resize(self.0.len().max(series + 1), None);
-            if let Some(latest) = self.0[series] {
-                let are_missing = latest.value.is_nan() && reading.value.is_nan();
-                match reading.time.cmp(&latest.time) {
-                    Ordering::Greater => {}
-                    Ordering::Less => return Err(Clash::Disorder),
-                    Ordering::Equal if latest.value == reading.value || are_missing => continue,
-                    Ordering::Equal => return Err(Clash::Conflict(latest, reading)),
+/// Names a column that tells two rows apart. Text is likelier to than a number.
+fn advise(table: &Table, one: &Witness, other: &Witness) -> String {
+    const ZONE: &str = "set `tz` if the clocks went back then";
+    let could_tell = |column: &usize| !table.has_role(*column) && Some(*column) != table.value;
+    let differing =
+        table.columns().filter(could_tell).filter(|at| one.cells[*at] != other.cells[*at]);
+    let Some(column) = differing.min_by_key(|column| table.type_of(*column) != Type::Text) else {
+        return format!("remove one, or {ZONE}");
+    };
+    let (name, one, other) = (table.name_of(column), &one.cells[column], &other.cells[column]);
+    let (one, other) = (quote(one), quote(other));
+    format!(
+        "column {name:?} tells them apart ({one} and {other}); name it in `key` or `where`, or {ZONE}"
+    )
+}
+
+/// SenML says which records belong together, so others are not mixed even if their times differ.
+fn check_senml_series(table: &Table) -> Result<(), Error> {
+    let columns = [senml::NAME, senml::UNIT].map(|name| table.find(name).ok());
+    let mut as_text = table.clone();
+    columns.iter().flatten().for_each(|column| as_text.fix_type(*column, Type::Text));
+    let mapping = Mapping::new(&as_text, Vec::from_iter(table.value))?;
+    let (mut reader, mut firsts) = (Reader::new(&mapping, Timestamp::MAX, 1)?, HashMap::new());
+    while let Some(rows) = reader.next(&mut Rejects::default())? {
+        let values = rows.batch.columns()[0].numbers();
+        for (row, _) in rows.kept().zip(values).filter(|(_, value)| !value.is_nan()) {
+            for &column in columns.iter().flatten() {
+                let (series, cell) = (series_of(row, &table.schema.keys), row.cell(column));
+                let first = firsts.entry((series, column)).or_insert_with(|| cell.to_vec());
+                if first != cell {
+                    let (file, name) = (table.name(), table.name_of(column));
+                    return Err(Error::Input(format!(
+                        "{file} has several series; column {name:?} tells them apart ({} and {}); \
+                         name it in `key` or `where`",
+                        quote(first),
+                        quote(cell),
+                    )));
                 }
             }
-            self.0[series] = Some(reading);
-            readings[kept] = reading;
-            kept += 1;
         }
-        readings.truncate(kept);
-        Ok(())
     }
+    Ok(())
 }

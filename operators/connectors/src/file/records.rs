@@ -6,17 +6,25 @@ use jadeflow_flow::Error;
 
 use super::{
     block::Block,
-    chunks::{Chunk, Chunks, Unreadable, count_breaks, line_length, past_break},
     csv,
-    jsonl::{Fault, Fields},
-    text::{TextFile, cannot_read},
+    input::{
+        chunks::{Chunk, Chunks, Unreadable, count_breaks, line_length, past_break},
+        text::{TextFile, cannot_read},
+    },
+    json::lines::{Fault, Fields},
+    wide::Spread,
 };
 
 /// How text comes apart into rows and cells.
 #[derive(Clone)]
 pub enum Syntax {
-    Csv { delimiter: u8, usual_width: usize },
+    Csv {
+        delimiter: u8,
+        usual_width: usize,
+    },
     Jsonl(Arc<Fields>),
+    /// Each row of the other syntax makes several.
+    Wide(Box<Self>, Arc<Spread>),
 }
 
 /// A pass on one thread.
@@ -27,11 +35,15 @@ pub struct Records {
 
 /// How far a pass has come. It is given each chunk in turn, and numbers the lines.
 pub struct Cursor {
+    /// Which of its table's files it is in.
+    pub part: usize,
     name: String,
     syntax: Syntax,
     chunk: Chunk,
     /// The line on which the rest of the chunk starts.
-    line: u64,
+    pub line: u64,
+    /// The lines before this one hold no rows.
+    first_line: u64,
 }
 
 impl Syntax {
@@ -40,11 +52,14 @@ impl Syntax {
         if chunk.rest().is_empty() {
             return None;
         }
-        let mut block = Block::new(chunk, self.usual_width());
-        match self {
-            Self::Csv { delimiter, .. } => csv::split(chunk, *delimiter, &mut block),
-            Self::Jsonl(fields) => fields.split(chunk, &mut block),
-        }
+        let block = match self {
+            Self::Wide(rows, spread) => {
+                let (width, factor) = (rows.usual_width(), spread.readings.len());
+                let block = Block::before_multiplying(chunk, width, spread.width(), factor);
+                spread.apply(rows.fill(block, chunk), width)
+            }
+            _ => self.fill(Block::new(chunk, self.usual_width()), chunk),
+        };
         (block.lines > 0).then_some(block)
     }
 
@@ -53,6 +68,14 @@ impl Syntax {
         match self {
             Self::Csv { .. } => "a quote is not closed, or closes in the middle of a cell".into(),
             Self::Jsonl(fields) => fields.fault(written).unwrap_or(Fault::NotObject).to_string(),
+            Self::Wide(rows, spread) => {
+                let text = Arc::new([written, b"\n"].concat());
+                let block = rows.split(&mut Chunk { text, is_last: true, ..Chunk::default() });
+                match block.and_then(|block| block.rows().map(|row| row.width()).next()) {
+                    None | Some(0) => rows.fault(written),
+                    Some(found) => misaligned(spread.kept.len() + spread.readings.len(), found),
+                }
+            }
         }
     }
 
@@ -61,22 +84,33 @@ impl Syntax {
         match self {
             Self::Csv { usual_width, .. } => *usual_width,
             Self::Jsonl(fields) => fields.names().len(),
+            Self::Wide(_, spread) => spread.width(),
         }
     }
+
+    fn fill(&self, mut block: Block, chunk: &mut Chunk) -> Block {
+        match self {
+            Self::Csv { delimiter, .. } => csv::split(chunk, *delimiter, &mut block),
+            Self::Jsonl(fields) => fields.split(chunk, &mut block),
+            Self::Wide(rows, _) => return rows.fill(block, chunk),
+        }
+        block
+    }
+}
+
+pub fn misaligned(expected: usize, found: usize) -> String {
+    format!("expected {expected} cells, as in the header, but found {found}")
 }
 
 impl Records {
     /// Starts at `first_line`, counted from 1.
     pub fn open(file: &TextFile, syntax: Syntax, first_line: u64) -> Result<Self, Error> {
         let mut chunks = Chunks::new(file.read()?);
-        let mut cursor =
-            Cursor { name: file.name.clone(), syntax, chunk: Chunk::default(), line: 1 };
-        while cursor.line < first_line {
-            if cursor.is_between_chunks() {
-                let Some(chunk) = chunks.next() else { break };
-                cursor.feed(chunk)?;
-            }
-            cursor.skip_line();
+        let mut cursor = Cursor::new(&file.name, syntax, first_line);
+        while cursor.line < first_line
+            && let Some(chunk) = chunks.next()
+        {
+            cursor.feed(chunk)?;
         }
         Ok(Self { cursor, chunks })
     }
@@ -94,6 +128,10 @@ impl Records {
 }
 
 impl Cursor {
+    pub fn new(name: &str, syntax: Syntax, first_line: u64) -> Self {
+        Self { part: 0, name: name.into(), syntax, chunk: Chunk::default(), line: 1, first_line }
+    }
+
     /// The next rows, or `None` if they need another chunk.
     pub fn split(&mut self) -> Option<Block> {
         loop {
@@ -107,7 +145,7 @@ impl Cursor {
 
     /// Numbers the lines of the block that comes next.
     pub fn pass(&mut self, block: &mut Block) {
-        block.first_line = self.line;
+        (block.part, block.first_line) = (self.part, self.line);
         self.line += u64::from(block.lines);
     }
 
@@ -123,6 +161,9 @@ impl Cursor {
             (chunk.text, chunk.start) = (Arc::new([self.chunk.rest(), &chunk.text].concat()), 0);
         }
         self.chunk = chunk;
+        while self.line < self.first_line && !self.is_between_chunks() {
+            self.skip_line();
+        }
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 use std::hash::Hash;
 
-use jadeflow_flow::{Batch, Error, Polled, Position, Rejects, Schema, Source};
+use jadeflow_flow::{Batch, Error, Polled, Position, Rejects, Schema, Source, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::position;
@@ -20,7 +20,15 @@ pub trait Replay: Send {
     fn progress(&self) -> f64;
 
     /// The next rows, or `None` at the end.
-    fn next(&mut self, threads: usize, rejects: &mut Rejects) -> Result<Option<Batch>, Error>;
+    fn next(&mut self, setting: Setting, rejects: &mut Rejects) -> Result<Option<Batch>, Error>;
+}
+
+/// What a pass is told before it starts.
+#[derive(Clone, Copy)]
+pub struct Setting {
+    pub threads: usize,
+    /// When the first opening began. Going by that, a resumed pass rejects the same future rows.
+    pub now: Timestamp,
 }
 
 /// A source that reads its file again to find its place, and so regains all its state.
@@ -32,15 +40,17 @@ pub struct Resumable<R> {
     threads: usize,
 }
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct Place {
     yielded: u64,
     has_ended: bool,
+    began: Timestamp,
 }
 
 impl<R: Replay + 'static> Resumable<R> {
     pub fn boxed(rows: R) -> Box<dyn Source> {
-        Box::new(Self { rows, place: Place::default(), behind: 0, threads: 1 })
+        let place = Place { yielded: 0, has_ended: false, began: Timestamp::now() };
+        Box::new(Self { rows, place, behind: 0, threads: 1 })
     }
 }
 
@@ -65,7 +75,8 @@ impl<R: Replay> Source for Resumable<R> {
         let mut counted_before = Rejects::default();
         while !self.place.has_ended {
             let rejects = if self.behind > 0 { &mut counted_before } else { &mut *rejects };
-            let Some(mut batch) = self.rows.next(self.threads, rejects)? else { break };
+            let setting = Setting { threads: self.threads, now: self.place.began };
+            let Some(mut batch) = self.rows.next(setting, rejects)? else { break };
             if self.behind > 0 {
                 let passed = self.behind.min(batch.len() as u64);
                 batch = batch.filter((0..).map(|row| row >= passed));
@@ -86,7 +97,7 @@ impl<R: Replay> Source for Resumable<R> {
 
     fn seek(&mut self, position: &Position) -> Result<bool, Error> {
         let place = position::read(self.rows.origin(), position);
-        self.place = place.unwrap_or_default();
+        self.place = place.unwrap_or(self.place);
         self.behind = self.place.yielded;
         Ok(place.is_some())
     }

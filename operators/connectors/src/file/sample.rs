@@ -4,6 +4,7 @@ use jadeflow_flow::Type;
 
 use super::{
     number::{is_code, is_number, parse_boolean},
+    range::{is_clock_range, is_range},
     stamp::{is_clock, is_date_and_hour, is_stamp},
 };
 
@@ -18,6 +19,9 @@ pub struct Sample {
     booleans: usize,
     pub dates: usize,
     pub clocks: usize,
+    /// Ranges that start with a date, and those of two times of day.
+    pub ranges: usize,
+    pub clock_ranges: usize,
 }
 
 impl Sample {
@@ -32,12 +36,19 @@ impl Sample {
             self.booleans += usize::from(parse_boolean(cell).is_ok());
             self.dates += usize::from(is_stamp(cell));
             self.clocks += usize::from(is_clock(cell));
+            self.ranges += usize::from(is_range(cell));
+            self.clock_ranges += usize::from(is_clock_range(cell));
         }
     }
 
     /// A few bad cells must not turn a column of numbers into text.
     pub fn is_mostly(&self, count: usize) -> bool {
         2 * count >= self.values
+    }
+
+    /// Whether it has values, and `count` is most of them.
+    pub fn holds(&self, count: usize) -> bool {
+        self.values > 0 && self.is_mostly(count)
     }
 
     pub fn value_type(&self) -> Type {

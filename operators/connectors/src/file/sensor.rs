@@ -1,97 +1,64 @@
-//! The sensor source `file`: which cells of a table are its readings.
+//! The sensor source `file`: a table's cells as readings.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use jadeflow_flow::{
-    Error, Expression, Length, Mistakes, OpenSource, Settings, Source, Type, Zone,
-};
-use serde::Deserialize;
+use jadeflow_flow::{Error, Length, OpenSource, Settings, Source, Zone, usual_ahead};
 
 use super::{
-    options::Options,
-    readings::{Mapping, Readings},
-    resume::Resumable,
-    table::Table,
+    findings::Findings, input::text::TextFile, live::Live, options::Options, readings::Readings,
+    resume::Resumable, roles,
 };
 
 /// The settings of a sensor's source with `type = "file"`.
 #[derive(Debug, Clone)]
 pub struct SensorFile {
     options: Options,
-    value: Option<String>,
-    condition: Option<String>,
-    interval: Option<Length>,
-}
-
-/// Which end of its interval a stamp marks.
-#[derive(PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Marks {
-    Start,
-    End,
+    ahead: Option<Length>,
 }
 
 impl SensorFile {
+    /// Checks a source's table, without its `type`.
+    ///
+    /// Relative paths start at `folder`, and `zone` is the site's clock.
     pub fn read(settings: &mut Settings<'_>, folder: &Path, zone: &Zone) -> Option<Self> {
-        let (value, condition) = (settings.optional("value"), settings.optional("where"));
-        let interval = settings.optional("interval").map(Length::positive);
-        let interval = interval.and_then(|interval| settings.check("interval", interval));
-        let marks_end = settings.optional("stamp") == Some(Marks::End);
-        if marks_end && !settings.has("interval") {
-            settings.refuse("stamp", "a stamp at the end needs `interval`, such as \"15m\"");
-        }
-        let keys = Vec::from_iter(settings.optional("key"));
-        let options = Options {
-            requires_keys: true,
-            stamp_delay: interval.filter(|_| marks_end).unwrap_or_default(),
-            ..Options::read(settings, folder, keys, zone)?
-        };
-        Some(Self { options, value, condition, interval })
+        let (keys, ahead) = (Vec::from_iter(settings.optional("key")), settings.optional("ahead"));
+        let options = Options { is_sensor: true, ..Options::read(settings, folder, keys, zone)? };
+        Some(Self { options, ahead })
     }
 
-    pub fn interval(&self) -> Option<Length> {
-        self.interval
+    /// Opens the file as it stands, or a pipe once it has ended. Each series then comes in order.
+    pub fn open_whole(&self) -> Result<(Box<dyn Source>, Findings), Error> {
+        let table = roles::assign(&self.options, TextFile::open_all(&self.options)?)?;
+        let readings = Readings::new(&table, self.ahead.unwrap_or(usual_ahead(false)))?;
+        let findings = Findings { table, ahead: self.ahead, omitted: readings.omitted.clone() };
+        Ok((Resumable::boxed(readings), findings))
     }
 
-    pub fn is_keyed(&self) -> bool {
-        !self.options.keys.is_empty()
+    pub(crate) fn interval(&self) -> Option<Length> {
+        self.options.interval
     }
 
-    fn find_value(&self, table: &mut Table, mistakes: &mut Mistakes) -> Option<usize> {
-        let name = self.value.clone().map_or_else(|| table.obvious_value(), Ok);
-        let name = name.map_err(|cause| mistakes.add(&["value"], cause)).ok()?;
-        table.declare(&["value"], &name, Type::Number, mistakes)
+    /// Only the header can tell whether a `value` with a comma is one name or several.
+    pub(crate) fn is_keyed(&self) -> bool {
+        let Options { keys, values, .. } = &self.options;
+        !keys.is_empty() || values.len() > 1 || values.iter().any(|name| name.contains([',', '*']))
     }
 }
 
 impl OpenSource for SensorFile {
     fn open(&self) -> Result<Box<dyn Source>, Error> {
-        let mut mistakes = Mistakes::default();
-        let mut table = Table::open(&self.options, self.value.as_ref(), &mut mistakes)?;
-        let value = self.find_value(&mut table, &mut mistakes);
-        let leading = table.schema.time.into_iter().chain(value);
-        let mut columns: Vec<_> = leading.chain(table.schema.keys.iter().copied()).collect();
-
-        let mut condition = None;
-        if let Some(text) = &self.condition {
-            table.settle_types(|name| text.to_lowercase().contains(&name.to_lowercase()))?;
-            // It is compiled once to learn its columns, and again for just the columns to be read.
-            let compiled =
-                Expression::compile(text, &table.schema, Type::Boolean).and_then(|all| {
-                    for column in all.columns() {
-                        if !columns.contains(&column) {
-                            columns.push(column);
-                        }
-                    }
-                    Expression::compile(text, &table.schema.select(&columns), Type::Boolean)
-                });
-            condition = compiled.map_err(|cause| mistakes.add(&["where"], cause)).ok();
+        if !self.options.is_live() {
+            return Ok(self.open_whole()?.0);
         }
-        let mapping = mistakes.or_ok(Some(Mapping { table, columns, condition }))?;
-        Ok(Resumable::boxed(Readings::new(mapping, self.condition.as_deref())))
+        let ahead = self.ahead.unwrap_or(usual_ahead(true));
+        Ok(Box::new(Live::open(&self.options, Some(ahead))?))
     }
 
     fn file(&self) -> Option<&Path> {
-        Some(&self.options.path)
+        (!self.options.is_live()).then_some(&self.options.location.path)
+    }
+
+    fn files(&self) -> Vec<PathBuf> {
+        self.options.location.canonical_paths()
     }
 }

@@ -1,7 +1,7 @@
 //! Dates and times as people write them.
 
 use jiff::civil::{self, Date};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{
     flaw::{Flaw, only},
@@ -19,7 +19,7 @@ pub enum Stamp {
 }
 
 /// How to read a date such as 01/02/03.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum DateOrder {
     #[serde(rename = "day-first")]
     Dmy,
@@ -30,7 +30,7 @@ pub enum DateOrder {
 }
 
 /// What a time that is a bare number counts.
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum EpochUnit {
     S = SECOND as isize,
@@ -110,7 +110,12 @@ pub fn is_stamp(cell: &[u8]) -> bool {
 
 /// Whether a cell is a time of day.
 pub fn is_clock(cell: &[u8]) -> bool {
-    cell.contains(&b':') && Clock::read(cell).is_some()
+    time_of_day(cell).is_some()
+}
+
+/// How long after midnight a time of day lies, in nanoseconds.
+pub fn time_of_day(cell: &[u8]) -> Option<i64> {
+    Clock::read(cell).filter(|_| cell.contains(&b':')).map(|clock| clock.nanos)
 }
 
 /// Whether a cell that passes for epoch seconds could as well be a date and an hour: 2024013123.

@@ -1,5 +1,7 @@
-//! Rows as CSV or JSON Lines.
+//! Rows as CSV, JSON Lines or Parquet.
 
+#[cfg(feature = "parquet")]
+pub mod parquet;
 mod text;
 mod time;
 
@@ -18,7 +20,7 @@ use crate::format::Format;
 /// Text that a spreadsheet would run as a formula gets an apostrophe in front.
 pub struct CsvWriter<W: Write>(RowWriter<W>);
 
-/// Writes batches in any format, with one call to the underlying writer for each.
+/// Writes batches as JSON Lines, or else as CSV, with one call to the underlying writer for each.
 pub struct RowWriter<W: Write> {
     writer: W,
     format: Format,
@@ -94,8 +96,8 @@ impl<W: Write> RowWriter<W> {
             match format {
                 Format::Jsonl => pending.push(b'}'),
                 // Readers skip empty lines, so a lone null is written as empty text.
-                Format::Csv if pending.len() == start => pending.extend_from_slice(b"\"\""),
-                Format::Csv => {}
+                _ if pending.len() == start => pending.extend_from_slice(b"\"\""),
+                _ => {}
             }
             pending.push(b'\n');
         }

@@ -29,5 +29,6 @@ pub fn push_json(output: &mut Vec<u8>, text: &str) {
 
 fn is_formula(text: &str) -> bool {
     let is_number = || text.parse().is_ok_and(f64::is_finite);
-    text.trim_start().starts_with(['=', '+', '-', '@']) && !is_number()
+    // East Asian spreadsheets also take the full-width signs.
+    text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) && !is_number()
 }

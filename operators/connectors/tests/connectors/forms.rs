@@ -117,7 +117,7 @@ fn doubtful_stamps_are_not_guessed() {
         ("45292.5", "epoch"),
         ("45292", "spreadsheet's day number"),
         ("2024011314", "epoch"),
-        ("2024-01-13 00:00-01:00", "not a time"),
+        ("2024-01-13 00:00-05:00", "not a time"),
         ("2024-02-30", "not a time"),
         ("9999-01-01", "1678 to 2261"),
     ] {

@@ -72,14 +72,13 @@ fn a_field_that_a_setting_names_may_first_come_late() {
 }
 
 #[test]
-fn other_json_is_refused() {
+fn other_json_is_not_taken_for_lines() {
     let row = r#"{"t":"2024-01-13","v":1}"#;
     let indented = "{\n  \"t\": \"2024-01-13\"\n}";
     for file in [&format!("[{row}]"), &format!("[\n{row},\n{row}\n]"), indented, "t,v\n"] {
         assert_mentions(read(file, jsonl(json!({}))).unwrap_err(), &["not JSON Lines", "line 1"]);
     }
     assert_mentions(read("\n", jsonl(json!({}))).unwrap_err(), &["is empty"]);
-    assert_mentions(read(row, json!({})).unwrap_err(), &["format = \"jsonl\""]);
     assert_mentions(read(row, json!({ "format": "xml" })).unwrap_err(), &["csv", "jsonl"]);
     let wide = Value::from_iter((0..5000).map(|field| (field.to_string(), 1)));
     assert_mentions(read(wide.to_string(), jsonl(json!({}))).unwrap_err(), &["in.csv:1", "4096"]);

@@ -1,9 +1,14 @@
 //! The connectors, through their public interface.
 #![allow(clippy::unwrap_used)]
 
+mod documents;
+mod follow;
 mod forms;
 mod graph;
+mod intervals;
 mod jsonl;
+mod locations;
+mod parquet;
 mod properties;
 mod real_files;
 mod sensor;
@@ -12,3 +17,4 @@ mod sink;
 mod support;
 mod table;
 mod threads;
+mod wide;

@@ -7,7 +7,7 @@ use jadeflow_flow::{
 use proptest::{collection::vec, num::f64, prelude::*};
 use serde_json::json;
 
-use crate::support::{drain, folder_with, lines, open_file, read, readings, run, seeded};
+use crate::support::{drain, findings, folder_with, lines, open_file, read, readings, run, seeded};
 
 fn any_value() -> impl Strategy<Value = f64> {
     let decimal = (any::<i32>(), 0..9).prop_map(|(n, places)| f64::from(n) / 10_f64.powi(places));
@@ -32,7 +32,7 @@ proptest! {
         let times = rows.iter().scan(0, |time, row| { *time += row.1; Some(Timestamp(*time)) });
         let batch = reading::batch(keys, times.collect(), rows.iter().map(|row| row.2).collect());
         let schema = Schema { zone: zone.parse::<Zone>().unwrap(), ..reading::schema() };
-        let settings = json!({ "time": "time", "key": "key", "value": "value" });
+        let settings = json!({ "time": "time", "key": "key", "value": "value", "ahead": "40000d" });
         prop_assert_eq!(readings(written(&schema, &batch), settings), lines(&batch));
     }
 
@@ -103,6 +103,50 @@ proptest! {
         let settings = json!({ "time": "t", "tz": "Europe/Paris", "decimal": ".", "date_order": "day-first" });
         let report = run(folder_with(&file).path(), settings, &[], "/dev/null").unwrap();
         prop_assert_eq!(report.read + report.rejected.count, file.lines().count() as u64 - 1);
+    }
+
+    #[test]
+    fn every_shape_and_order_gives_the_same_readings(
+        values in vec(vec(0..9999_u32, 6), 1..5),
+        order in Just(Vec::from_iter(0..24_usize)).prop_shuffle(),
+    ) {
+        // Two meters are read every eight hours.
+        let stamp = |day: usize, slot: usize| format!("2024-01-{} {:02}:00", 13 + day, 8 * slot);
+        let cells = order.iter().filter(|cell| *cell / 6 < values.len()).map(|cell| (cell / 6, cell % 6));
+        let cells = Vec::from_iter(cells.map(|(day, at)| (stamp(day, at % 3), ["a", "b"][at / 3], values[day][at])));
+        let long = String::from_iter(cells.iter().map(|(t, k, v)| format!("{t},{k},{v}\n")));
+        let document = serde_json::Value::from_iter(cells.iter().map(|(t, k, v)| json!({ "t": t, "k": k, "v": v })));
+        let (mut meters, mut days) = ("t,a,b\n".to_owned(), "d,k,0:00,8:00,16:00\n".to_owned());
+        for (day, v) in values.iter().enumerate().rev() {
+            meters.extend((0..3).map(|slot| format!("{},{},{}\n", stamp(day, slot), v[slot], v[3 + slot])));
+            let date = &stamp(day, 0)[..10];
+            days += &format!("{date},a,{},{},{}\n{date},b,{},{},{}\n", v[0], v[1], v[2], v[3], v[4], v[5]);
+        }
+        let mut expected = Vec::from_iter(cells.iter().map(|(t, k, v)| format!("{k} {}:00Z {v}", t.replace(' ', "T"))));
+        expected.sort();
+        let keyed = json!({ "key": "k" });
+        for (file, settings) in [
+            (format!("t,k,v\n{long}"), keyed.clone()),
+            (document.to_string(), keyed.clone()),
+            (days, keyed),
+            (meters, json!({ "value": "*" })),
+        ] {
+            let mut found = readings(&file, settings.clone());
+            // A stable sort by key alone, so each series must have come in order.
+            found.sort_by_key(|reading| reading.starts_with('b'));
+            prop_assert_eq!(&found, &expected, "{}", file);
+            prop_assert_eq!(findings(&file, settings).omitted().repeats, 0);
+        }
+    }
+
+    #[test]
+    fn a_broken_document_is_never_taken_for_a_whole_one(
+        noise in "[\\[{\":,\\\\ \n0a]{0,6}",
+        cut in 1..75_usize,
+    ) {
+        let whole = r#"[{"t":"2024-01-13","v":1},{"t":"2024-01-14","v":2},{"t":"2024-01-15","v":3}]"#;
+        let outcome = read(format!("{}{noise}", &whole[..cut]), json!({}));
+        prop_assert!(outcome.is_err() || outcome.is_ok_and(|(_, rejects)| rejects.count > 0));
     }
 
     #[test]

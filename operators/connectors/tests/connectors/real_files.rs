@@ -51,26 +51,6 @@ fn grid_zones() {
 
 #[test]
 #[ignore = "needs JADEFLOW_TEST_DATA"]
-fn meter_exports() {
-    let offtake = "Register in ('Offtake Day', 'Offtake Night')";
-    for (file, settings) in [
-        ("uci_household_power.txt", json!({ "tz": "Europe/Paris" })),
-        ("london_lcl_excerpt.csv", json!({})),
-        (
-            "pjm_ekpc_hourly.csv",
-            json!({ "tz": "America/New_York", "stamp": "end", "interval": "1h" }),
-        ),
-        ("smard_load_forecast_2024.csv", json!({ "tz": "Europe/Berlin" })),
-        ("enedis_load_curve.csv", json!({ "stamp": "end", "interval": "30m" })),
-        ("fluvius_15min.csv", json!({ "tz": "Europe/Brussels", "where": offtake })),
-        ("home_assistant_history.csv", json!({})),
-    ] {
-        check("meters", file, settings);
-    }
-}
-
-#[test]
-#[ignore = "needs JADEFLOW_TEST_DATA"]
 fn meter_exports_that_are_refused() {
     let refusal = |settings| {
         open_file(&folder("meters"), settings)
@@ -81,6 +61,4 @@ fn meter_exports_that_are_refused() {
         "path": "fluvius_15min.csv", "time": ["From (date)", "From (time)"], "value": "Volume"
     });
     assert_mentions(refusal(both_registers), &["column \"Register\" tells them apart"]);
-    let ranges = json!({ "path": "entsoe_prices_pl_2022.csv", "time": "MTU (CET/CEST)", "value": "Day-ahead Price [EUR/MWh]" });
-    assert_mentions(refusal(ranges), &["no row can be read", "is not a time"]);
 }

@@ -16,7 +16,7 @@ fn paths(error: Error) -> Vec<String> {
 fn all_wrong_settings_are_listed() {
     let wrong = |settings: Value| paths(sensor(Path::new(""), &settings).unwrap_err().into());
     let file =
-        json!({ "type": "file", "stamp": "end", "tz": "Paris", "decimal": ";", "vaue": "v" });
+        json!({ "type": "file", "stamp": "middle", "tz": "Paris", "decimal": ";", "vaue": "v" });
     assert_eq!(wrong(file), ["stamp", "tz", "decimal", "vaue", ""]);
     assert_eq!(wrong(json!({ "type": "fiel", "path": "in.csv" })), ["type"]);
     let simulator =

@@ -1,6 +1,6 @@
 use std::{fs, path::Path};
 
-use jadeflow_connectors::{GraphFile, SensorSource, display, register};
+use jadeflow_connectors::{Findings, GraphFile, SensorFile, SensorSource, display, register};
 use jadeflow_flow::{
     Batch, Error, Mistakes, OpenSource, Plan, Polled, Registry, Rejects, Settings, Source, Step,
     Zone,
@@ -75,6 +75,19 @@ pub fn drain(source: &mut dyn Source) -> Result<(Vec<String>, Rejects), Error> {
 /// What a sensor makes of a file.
 pub fn read(content: impl AsRef<[u8]>, settings: Value) -> Result<(Vec<String>, Rejects), Error> {
     drain(open_file(folder_with(content).path(), settings)?.as_mut())
+}
+
+/// What a sensor decides about a file. The `source` table among it must give the same readings.
+#[track_caller]
+pub fn findings(content: impl AsRef<[u8]>, settings: Value) -> Findings {
+    let (folder, mut mistakes) = (folder_with(content), Mistakes::default());
+    let read = |settings: &mut Settings<'_>| SensorFile::read(settings, folder.path(), &Zone::UTC);
+    let file = Settings::read(&file_settings(settings), &[""; 0], &mut mistakes, read);
+    let (mut source, findings) = mistakes.or_ok(file).unwrap().open_whole().unwrap();
+    let readings = drain(source.as_mut()).unwrap().0;
+    let mut pasted = open_file(Path::new("elsewhere"), findings.source().into()).unwrap();
+    assert_eq!(drain(pasted.as_mut()).unwrap().0, readings);
+    findings
 }
 
 /// The readings of a file in which nothing is wrong.

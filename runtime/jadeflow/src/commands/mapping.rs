@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use clap::Args;
-use jadeflow_connectors::{GraphFile, SensorSource};
+use jadeflow_connectors::{Findings, GraphFile, SensorFile};
 use jadeflow_flow::{
     self as flow, Batch, Mistake, Mistakes, OpenSource, Polled, Rejects, Schema, Settings, Source,
     reading::Kind,
@@ -14,7 +14,7 @@ use super::{output::plural, question::positive_length};
 use crate::{Error, Length, Zone};
 
 /// Each key of a `source` table that a flag sets, with that flag.
-const FLAGS: [(&str, &str); 11] = [
+const FLAGS: [(&str, &str); 13] = [
     ("time", "--time"),
     ("value", "--value"),
     ("key", "--key"),
@@ -22,6 +22,8 @@ const FLAGS: [(&str, &str); 11] = [
     ("tz", "--file-tz"),
     ("stamp", "--stamp"),
     ("interval", "--interval"),
+    ("ahead", "--ahead"),
+    ("records", "--records"),
     ("decimal", "--decimal"),
     ("date_order", "--date-order"),
     ("epoch", "--epoch"),
@@ -34,7 +36,7 @@ pub(super) struct Mapping {
     /// The column of times, or those of the date and the time of day
     #[arg(long, value_name = "COL[,COL]", value_delimiter = ',')]
     time: Option<Vec<String>>,
-    /// The column of values
+    /// The column of values; or, with a column for each meter, "A,B" or a pattern such as "*"
     #[arg(long, value_name = "COL")]
     value: Option<String>,
     /// The column that tells series apart
@@ -47,11 +49,14 @@ pub(super) struct Mapping {
     #[arg(long, value_name = "ZONE")]
     file_tz: Option<Zone>,
     /// Which end of its interval a stamp marks
-    #[arg(long, value_parser = ["start", "end"], requires_if("end", "interval"))]
+    #[arg(long, value_parser = ["start", "end"])]
     pub stamp: Option<String>,
-    /// The time between two readings of a series
+    /// The time between two readings of a series [default with --stamp end: the usual one]
     #[arg(long, value_name = "LENGTH", value_parser = positive_length)]
     pub interval: Option<Length>,
+    /// How far in the future a reading may lie [default: 2d]
+    #[arg(long, value_name = "LENGTH")]
+    ahead: Option<Length>,
     /// What a value stands for: gauge, counter, interval-energy or mean-power
     #[arg(long)]
     pub kind: Option<Kind>,
@@ -78,12 +83,17 @@ pub(super) struct Dialect {
     /// The file's encoding, such as windows-1252
     #[arg(long, value_name = "NAME")]
     encoding: Option<String>,
+    /// The array of a JSON document that holds the records, such as data.readings
+    #[arg(long, value_name = "PATH")]
+    records: Option<String>,
 }
 
 /// A file whose columns are known.
 pub(super) struct OpenFile<'a> {
     pub path: &'a Path,
     source: Box<dyn Source>,
+    settles_stamp: bool,
+    interval: Option<Length>,
 }
 
 impl Mapping {
@@ -96,8 +106,16 @@ impl Mapping {
     ///
     /// Stamps with no offset are local to `--file-tz` or, without that, to `zone`.
     pub fn open<'a>(&self, file: &'a Path, zone: &Zone) -> Result<OpenFile<'a>, Error> {
+        Ok(self.open_with_findings(file, zone)?.0)
+    }
+
+    /// As [`Self::open`], and also tells what is decided about the file.
+    pub fn open_with_findings<'a>(
+        &self,
+        path: &'a Path,
+        zone: &Zone,
+    ) -> Result<(OpenFile<'a>, Findings), Error> {
         let keys = json!({
-            "type": "file",
             "time": self.time,
             "value": self.value,
             "key": self.key,
@@ -105,40 +123,59 @@ impl Mapping {
             "tz": self.file_tz,
             "stamp": self.stamp,
             "interval": self.interval,
+            "ahead": self.ahead,
         });
-        self.dialect.open(file, keys, |keys| SensorSource::read(keys, Path::new(""), zone))
+        let read = |keys: &mut Settings<'_>| SensorFile::read(keys, Path::new(""), zone);
+        let file = self.dialect.configure(path, keys, read)?;
+        let (source, findings) = file.open_whole().map_err(|error| explain(error, path))?;
+        let (settles_stamp, interval) = (findings.settles_stamp(), findings.interval());
+        Ok((OpenFile { path, source, settles_stamp, interval }, findings))
     }
 }
 
 impl Dialect {
     /// Opens a file as a table of any columns, with no event time.
     pub fn open_table<'a>(&self, path: &'a Path) -> Result<OpenFile<'a>, Error> {
-        self.open(path, json!({}), |keys| GraphFile::read_table(keys, Path::new("")))
+        let file =
+            self.configure(path, json!({}), |keys| GraphFile::read_table(keys, Path::new("")))?;
+        let source = file.open().map_err(|error| explain(error, path))?;
+        Ok(OpenFile { path, source, settles_stamp: false, interval: None })
     }
 
-    /// Has `configure` read the `source` table that says the same as `keys` and these flags.
-    fn open<'a, S: OpenSource>(
+    /// Hands `read` the `source` table that says the same as `keys` and these flags.
+    fn configure<S>(
         &self,
-        path: &'a Path,
+        path: &Path,
         mut keys: Json,
-        configure: impl FnOnce(&mut Settings<'_>) -> Option<S>,
-    ) -> Result<OpenFile<'a>, Error> {
+        read: impl FnOnce(&mut Settings<'_>) -> Option<S>,
+    ) -> Result<S, Error> {
         keys["path"] = json!(path.to_string_lossy());
         keys["decimal"] = json!(self.decimal);
         keys["date_order"] = json!(self.date_order);
         keys["epoch"] = json!(self.epoch);
         keys["encoding"] = json!(self.encoding);
+        keys["records"] = json!(self.records);
         keys.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| !value.is_null()));
         let mut mistakes = Mistakes::default();
-        let origin = Settings::read(&keys, &[""; 0], &mut mistakes, configure);
-        let source = mistakes.or_ok(origin).map_err(flow::Error::from).and_then(|o| o.open());
-        Ok(OpenFile { path, source: source.map_err(|error| explain(error, path))? })
+        let origin = Settings::read(&keys, &[""; 0], &mut mistakes, read);
+        mistakes.or_ok(origin).map_err(|mistakes| explain(mistakes.into(), path))
     }
 }
 
 impl OpenFile<'_> {
     pub fn schema(&self) -> &Schema {
         self.source.schema()
+    }
+
+    /// Whether the file itself says which end of its interval the time marks, with a range in one
+    /// cell or with columns for a start and an end.
+    pub fn settles_stamp(&self) -> bool {
+        self.settles_stamp
+    }
+
+    /// The interval that was given, or inferred for `--stamp end`.
+    pub fn interval(&self) -> Option<Length> {
+        self.interval
     }
 
     /// An error that names the file.
@@ -174,7 +211,11 @@ impl OpenFile<'_> {
 }
 
 fn refusal(file: &Path, cause: String) -> Error {
-    Error::Invalid(format!("{}: {cause}", file.display()))
+    Error::Invalid(format!("{}: {cause}", name_of(file)))
+}
+
+fn name_of(file: &Path) -> String {
+    if file == "-" { "standard input".to_owned() } else { file.display().to_string() }
 }
 
 fn warn(rejects: &Rejects, file: &Path) {
@@ -182,7 +223,7 @@ fn warn(rejects: &Rejects, file: &Path) {
         eprintln!("warning: rejected {}: {}", reject.place, with_flags(&reject.reason));
     }
     if rejects.count > rejects.first.len() as u64 {
-        eprintln!("warning: rejected {} of {}", plural(rejects.count, "row"), file.display());
+        eprintln!("warning: rejected {} of {}", plural(rejects.count, "row"), name_of(file));
     }
 }
 
@@ -191,7 +232,7 @@ fn explain(error: flow::Error, file: &Path) -> Error {
     let line = |Mistake { path, message }: &Mistake| {
         let flag = FLAGS.iter().find(|(key, _)| path.first().is_some_and(|first| first == key));
         let flag = flag.map(|(_, flag)| format!("{flag}: ")).unwrap_or_default();
-        let name = file.display().to_string();
+        let name = name_of(file);
         let place = if message.contains(&name) { String::new() } else { format!("{name}: ") };
         format!("{place}{flag}{}", with_flags(message))
     };

@@ -5,6 +5,7 @@ mod demo;
 mod drift;
 mod files;
 mod forecast;
+mod inspect;
 mod labelled;
 mod learn;
 mod load;
@@ -84,6 +85,8 @@ enum Command {
     },
     /// Run a job: aggregate a sensor over an area, or run a graph on the nodes
     Query(Box<query::Options>),
+    /// Show how a file is read, and the `source` table that says so
+    Inspect(Box<inspect::Options>),
     /// Forecast a sensor's coming values in each area, with prediction intervals
     Forecast(Box<forecast::Options>),
     /// Score the forecasts that would have been made of the readings in some files
@@ -162,6 +165,7 @@ impl CommandLine {
             }
             Command::Query(options) => return query::query(*options, registry).await,
             Command::Forecast(options) => return forecast::forecast(*options).await,
+            Command::Inspect(options) => inspect::inspect(&options)?,
             Command::Backtest(options) => backtest::backtest(&options)?,
             Command::Learn(options) => learn::learn(*options, &registry)?,
             Command::Drift(options) => drift::drift(&options, &registry)?,

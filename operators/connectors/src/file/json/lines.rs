@@ -7,9 +7,10 @@ use std::ops::Range;
 
 use jiter::{Jiter, JiterError, JiterErrorType, Peek};
 
-use super::{
+use super::document::Numbered;
+use crate::file::{
     block::{Block, narrow},
-    chunks::{Chunk, line_length, past_break},
+    input::chunks::{Chunk, line_length, past_break},
 };
 
 /// An object that lies deeper is one value, as an array is.
@@ -20,17 +21,21 @@ const MAX_DEPTH: usize = 8;
 pub struct Fields {
     names: Vec<String>,
     columns: foldhash::HashMap<Vec<u8>, usize>,
+    /// Whether the lines were made from a document, and so are [`Numbered`].
+    is_numbered: bool,
 }
 
 /// Why a line is not a row.
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
-    #[error("expected a JSON object on each line")]
+    #[error("expected a JSON object")]
     NotObject,
     #[error("not valid JSON: {0} at byte {1}")]
     Invalid(JiterErrorType, usize),
     #[error("field {0:?} comes twice")]
     Repeated(String),
+    #[error("{0}")]
+    Stated(String),
 }
 
 impl From<JiterError> for Fault {
@@ -40,6 +45,10 @@ impl From<JiterError> for Fault {
 }
 
 impl Fields {
+    pub fn new(is_numbered: bool) -> Self {
+        Self { is_numbered, ..Self::default() }
+    }
+
     pub fn names(&self) -> &[String] {
         &self.names
     }
@@ -47,7 +56,7 @@ impl Fields {
     /// Adds the new fields of `line`, unless it is not a row.
     pub fn learn(&mut self, line: &[u8]) -> Result<(), Fault> {
         let mut new = Vec::new();
-        visit_line(line, &mut String::new(), &mut |name, _, _| {
+        visit_line(self.record(line)?, &mut String::new(), &mut |name, _, _| {
             new.extend((!self.columns.contains_key(name.as_bytes())).then(|| name.to_owned()));
             Ok(())
         })?;
@@ -91,10 +100,11 @@ impl Fields {
         block: &mut Block,
     ) -> Result<(), Fault> {
         const ABSENT: Range<u32> = 0..0;
-        let (first_cell, start) = (block.cells.len(), line.start);
+        let record = self.record(&text[line.clone()])?;
+        let (first_cell, start) = (block.cells.len(), line.end - record.len());
         block.cells.resize(first_cell + self.names.len(), ABSENT);
         let mut likely = 0;
-        visit_line(&text[line], name, &mut |name, place, unescaped| {
+        visit_line(record, name, &mut |name, place, unescaped| {
             let Some(column) = self.find(name.as_bytes(), likely) else { return Ok(()) };
             likely = column + 1;
             if block.cells[first_cell + column] != ABSENT {
@@ -106,6 +116,18 @@ impl Fields {
             };
             Ok(())
         })
+    }
+
+    /// The end of `line` that should be an object.
+    #[inline]
+    fn record<'a>(&self, line: &'a [u8]) -> Result<&'a [u8], Fault> {
+        match self.is_numbered.then(|| Numbered::read(line)) {
+            None => Ok(line),
+            Some(Numbered { fault: None, record, .. }) => Ok(record),
+            Some(Numbered { fault: Some(fault), .. }) => {
+                Err(Fault::Stated(String::from_utf8_lossy(fault).into_owned()))
+            }
+        }
     }
 
     /// Most lines have their fields in the same order, which saves hashing.

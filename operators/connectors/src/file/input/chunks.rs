@@ -7,7 +7,7 @@ use std::{
 
 use memchr::{memchr2, memrchr2};
 
-use super::text::Text;
+use super::bytes::Stream;
 
 pub const MAX_LINE_BYTES: usize = 1 << 20;
 /// Small enough to stay in the CPU's cache while each column is parsed in turn.
@@ -32,7 +32,7 @@ pub enum Unreadable {
 
 /// A pass over a file.
 pub struct Chunks {
-    input: Text,
+    input: Stream,
     /// The start of a line whose end has not been read.
     unfinished: Vec<u8>,
     has_ended: bool,
@@ -45,7 +45,7 @@ impl Chunk {
 }
 
 impl Chunks {
-    pub fn new(input: Text) -> Self {
+    pub fn new(input: Stream) -> Self {
         Self { input, unfinished: Vec::new(), has_ended: false }
     }
 
@@ -53,23 +53,14 @@ impl Chunks {
         let mut text = Vec::with_capacity(self.unfinished.len() + CHUNK_BYTES + 1);
         text.append(&mut self.unfinished);
         let is_last = loop {
-            let read = self.input.decoded.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut text);
+            let read = self.input.reader.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut text);
             let is_last = read.map_err(Unreadable::Io)? < CHUNK_BYTES;
-            // Any later line lies within what was just read.
-            if line_length(&text) > MAX_LINE_BYTES {
-                return Err(Unreadable::LongLine);
-            }
-            if is_last {
-                text.push(b'\n');
-                break true;
-            }
-            // A CR at the very end may be half of a CRLF.
-            if let Some(end) = memrchr2(b'\n', b'\r', text.strip_suffix(b"\r").unwrap_or(&text)) {
-                self.unfinished.extend(text.drain(end + 1..));
-                break false;
+            if let Some(unfinished) = end_lines(&mut text, is_last)? {
+                self.unfinished = unfinished;
+                break is_last;
             }
         };
-        let progress = self.input.progress().map_err(Unreadable::Io)?;
+        let progress = (self.input.progress)();
         Ok(Chunk { text: Arc::new(text), start: 0, is_last, progress })
     }
 }
@@ -82,6 +73,21 @@ impl Iterator for Chunks {
         self.has_ended = chunk.as_ref().map_or(true, |chunk| chunk.is_last);
         Some(chunk)
     }
+}
+
+/// Leaves only whole lines in `text`, if it has any, and returns what followed them.
+///
+/// At most [`CHUNK_BYTES`] may have been added since the last call, so only the first can be long.
+pub fn end_lines(text: &mut Vec<u8>, is_last: bool) -> Result<Option<Vec<u8>>, Unreadable> {
+    if line_length(text) > MAX_LINE_BYTES {
+        return Err(Unreadable::LongLine);
+    }
+    if is_last {
+        text.push(b'\n');
+    }
+    // A CR at the very end may be half of a CRLF.
+    let end = memrchr2(b'\n', b'\r', text.strip_suffix(b"\r").unwrap_or(text));
+    Ok(end.map(|end| text.split_off(end + 1)))
 }
 
 /// The length of the first line, without its break.
