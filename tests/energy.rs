@@ -110,6 +110,9 @@ fn a_peak_is_coincident_and_in_the_longest_interval() {
     let whole = site.whole_answer("power --agg peak");
     assert_eq!(whole, json!([{ "peak": 7, "peak_at": "2024-01-01T01:00:00Z" }]));
     assert_eq!(site.whole_answer("power --agg peak --area north/hill")[0]["peak"], 20);
+    site.write("hourly.csv", &csv(60, [1.0; 4]));
+    let import = site.run("import hourly.csv --node school --sensor power --stamp start");
+    import.assert_refused(2, &["1h apart", "15m"]);
 }
 
 #[test]

@@ -1,6 +1,9 @@
 //! `jadeflow import`.
 
-use std::path::PathBuf;
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use clap::Args;
 use indicatif::HumanCount;
@@ -19,7 +22,7 @@ use super::{
     mapping::Mapping,
     output::{self, Format, Progress, plural},
 };
-use crate::{Client, Error, Zone, off_thread};
+use crate::{Client, Error, Length, Zone, off_thread};
 
 #[derive(Args)]
 pub(super) struct Options {
@@ -58,17 +61,10 @@ pub(super) async fn import(options: Options) -> Result<(), Error> {
             let config = config.map_err(Error::Invalid)?;
             let own = config.sensors.get(&sensor);
             let own = own.ok_or_else(|| unknown("sensor", &sensor, config.sensors.keys()));
-            let conversion =
-                own.and_then(|own| conversion(&mapping, own)).map_err(Error::Invalid)?;
-
-            let (zone, (sender, batches)) = (tz.unwrap_or(config.zone.clone()), mpsc::channel(2));
-            let read = off_thread(move || {
-                mapping.open(&file, &zone)?.stream(|batch, share| {
-                    let sent =
-                        sender.blocking_send((conversion.apply_to(batch, reading::VALUE), share));
-                    sent.map_err(|_| Error::Failed("the import was stopped".to_owned()))
-                })
-            });
+            let (own, zone) =
+                (own.map_err(Error::Invalid)?.clone(), tz.unwrap_or(config.zone.clone()));
+            let (sender, batches) = mpsc::channel(2);
+            let read = off_thread(move || read(&file, mapping, &zone, &own, &sender));
             tokio::try_join!(send(client, [&config.cluster, &node, &sensor], batches), read)
         })
         .await?;
@@ -86,14 +82,48 @@ pub(super) async fn import(options: Options) -> Result<(), Error> {
     Ok(())
 }
 
+/// Sends a file's readings in the sensor's unit. Returns how many rows it rejected.
+fn read(
+    file: &Path,
+    mut mapping: Mapping,
+    zone: &Zone,
+    sensor: &SensorConfig,
+    sender: &mpsc::Sender<(Batch, Option<f64>)>,
+) -> Result<u64, Error> {
+    let conversion = conversion(&mapping, sensor).map_err(Error::Invalid)?;
+    let mut interval = sensor.interval.filter(|_| sensor.kind.covers_interval());
+    mapping.interval = mapping.interval.or(interval);
+    let readings = mapping.open(file, zone)?;
+    if sensor.kind.covers_interval() && mapping.stamp.is_none() && !readings.settles_stamp() {
+        eprintln!(
+            "note: times are taken to start their intervals; if they end them, use --stamp end"
+        );
+    }
+    readings.stream(|batch, share| {
+        let steps = interval.take().zip(shortest_step(&batch));
+        if let Some((own, step)) = steps.filter(|(own, step)| step.nanos() / 2 >= own.nanos()) {
+            let cause =
+                format!("its readings are {step} apart, but the sensor's `interval` is {own}");
+            return Err(Error::Invalid(format!("{}: {cause}", file.display())));
+        }
+        let sent = sender.blocking_send((conversion.apply_to(batch, reading::VALUE), share));
+        sent.map_err(|_| Error::Failed("the import was stopped".to_owned()))
+    })
+}
+
+/// Of the first series, if it has enough readings to tell.
+fn shortest_step(readings: &Batch) -> Option<Length> {
+    let (keys, times, _) = reading::columns(readings);
+    let own = keys.ids().iter().zip(times).filter(|(key, _)| **key == keys.ids()[0]);
+    let times = Vec::from_iter(own.map(|(_, time)| *time));
+    let step = times.array_windows().map(|[earlier, later]| later.nanos_since(*earlier)).min();
+    step.filter(|_| times.len() > 3).map(|nanos| Duration::from_nanos(nanos as u64).into())
+}
+
 /// From the file's unit to the sensor's, if the file can be of that sensor at all.
 fn conversion(mapping: &Mapping, sensor: &SensorConfig) -> Result<Conversion, String> {
     if let Some(kind) = mapping.kind.filter(|kind| !kind.mixes_with(sensor.kind)) {
         return Err(format!("--kind is {kind}, but the sensor's is {}", sensor.kind));
-    }
-    let intervals = mapping.interval.zip(sensor.interval).filter(|_| sensor.kind.covers_interval());
-    if let Some((theirs, own)) = intervals.filter(|(theirs, own)| theirs > own) {
-        return Err(format!("--interval is {theirs}, but the sensor's is {own}"));
     }
     let Some((from, to)) = mapping.unit.as_ref().zip(sensor.unit.as_ref()) else {
         return Ok(Conversion::NONE);

@@ -6,6 +6,7 @@ mod drift;
 mod files;
 mod forecast;
 mod import;
+mod inspect;
 mod labelled;
 mod learn;
 mod load;
@@ -88,6 +89,8 @@ enum Command {
     Query(Box<query::Options>),
     /// Add a file's readings to a sensor of a running node
     Import(Box<import::Options>),
+    /// Show how a file is read, and the `source` table that says so
+    Inspect(Box<inspect::Options>),
     /// Forecast a sensor's coming values in each area, with prediction intervals
     Forecast(Box<forecast::Options>),
     /// Score the forecasts that would have been made of the readings in some files
@@ -167,6 +170,7 @@ impl CommandLine {
             Command::Query(options) => return query::query(*options, registry).await,
             Command::Import(options) => import::import(*options).await?,
             Command::Forecast(options) => return forecast::forecast(*options).await,
+            Command::Inspect(options) => inspect::inspect(&options)?,
             Command::Backtest(options) => backtest::backtest(&options)?,
             Command::Learn(options) => learn::learn(*options, &registry)?,
             Command::Drift(options) => drift::drift(&options, &registry)?,

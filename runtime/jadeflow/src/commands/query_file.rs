@@ -20,10 +20,10 @@ pub(super) fn answer(
     let mut job = Job::new(&shape.plan("file", scope)?, registry).map_err(Error::from_query)?;
     let readings = mapping.open(file, &shape.zone)?;
     if shape.needs_meaning() {
-        check_meaning(mapping)?;
+        check_meaning(mapping, readings.settles_stamp())?;
     }
     let (kind, unit) = (mapping.kind.unwrap_or_default(), mapping.unit.clone());
-    let meaning = Meaning { kind, unit, interval: mapping.interval, longest_interval: None };
+    let meaning = Meaning { kind, unit, interval: readings.interval(), longest_interval: None };
     let mut feed = JobFeed::new(&mut job, &area);
     let mut intake =
         feed.begin(0, &shape.zone, meaning, Timestamp::MAX).map_err(Error::from_query)?;
@@ -40,7 +40,7 @@ pub(super) fn answer(
     })
 }
 
-fn check_meaning(mapping: &Mapping) -> Result<(), Error> {
+fn check_meaning(mapping: &Mapping, is_stamp_settled: bool) -> Result<(), Error> {
     let covers_interval = mapping.kind.is_some_and(Kind::covers_interval);
     let lacking = [
         (
@@ -49,7 +49,7 @@ fn check_meaning(mapping: &Mapping) -> Result<(), Error> {
         ),
         (mapping.unit.is_none(), "what it is in: --unit W, kW, Wh, kWh and so on"),
         (
-            covers_interval && mapping.stamp.is_none(),
+            covers_interval && mapping.stamp.is_none() && !is_stamp_settled,
             "which end of its interval a time marks: --stamp start or end",
         ),
     ];
