@@ -137,8 +137,9 @@ fn a_counter_is_never_billed_its_whole_reading() {
         total(&long_dropout),
         total(&stuck_high),
         total(&[0.0, 12_345.0, 12_345.0, 12_346.0]),
+        total(&[0.0, 0.0, 0.0, 1000.0, 1001.0, 1002.0]),
     ];
-    assert_close(found, &[0.746, 31.0, 2.0, 1.0]);
+    assert_close(found, &[0.746, 31.0, 2.0, 1.0, 2.0]);
 }
 
 #[test]

@@ -12,9 +12,10 @@ const RESET_READINGS: usize = 3;
 const SPIKE_READINGS: usize = 3;
 /// Growth after a reset is plausible up to so many times the highest power so far.
 const PLAUSIBLE_FACTOR: f64 = 3.0;
-/// Other growth is believed unless it is past both of these.
+/// Other growth is believed unless it is past this factor, and large.
 const ABSURD_FACTOR: f64 = 100.0;
-const ABSURD_KW: f64 = 500.0;
+const LARGE_KW: f64 = 500.0;
+const LARGE_KWH: f64 = 500.0;
 /// A counter that stood still may be catching up, but not on more than this.
 const CATCH_UP_HOURS: f64 = 24.0;
 
@@ -107,12 +108,14 @@ impl Register {
             });
         }
         let power = growth / elapsed.min(CATCH_UP_HOURS.max(step));
+        // With no power to compare it to, a first month's growth would look large.
+        let is_large = power > LARGE_KW || growth > LARGE_KWH && usual > 0.0;
         let is_near = |level: f64, other: f64| (level - other).abs() < growth / 2.0;
         // A fall to zero, or to below where it was, is a reset and undoes no leap.
-        let is_reset = |next: f64| next < floor || next == 0.0 && power <= ABSURD_KW;
+        let is_reset = |next: f64| next < floor || next == 0.0 && !is_large;
         let mut unreset = ahead.iter().map(|next| next.1).take_while(|next| !is_reset(*next));
         // A counter that climbs on from a modest leap has made no spike.
-        let is_wild = power > ABSURD_KW.max(ABSURD_FACTOR * self.highest_power);
+        let is_wild = is_large && power > ABSURD_FACTOR * self.highest_power;
         let is_back = |next: &f64| is_near(*next, self.highest);
         let end = unreset.find(|next| is_back(next) || !is_wild && !is_near(*next, value));
         Some(match self.before_reset {
@@ -121,7 +124,7 @@ impl Register {
             Some(old) if is_near(value, old) && growth / step > PLAUSIBLE_FACTOR * usual => {
                 if value > old { Verdict::Grew(value - old) } else { Verdict::Baseline }
             }
-            _ if power > ABSURD_KW.max(ABSURD_FACTOR * usual) => Verdict::Baseline,
+            _ if is_large && power > ABSURD_FACTOR * usual => Verdict::Baseline,
             _ => Verdict::Grew(growth),
         })
     }

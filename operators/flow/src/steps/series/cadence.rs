@@ -137,11 +137,11 @@ impl Cadence {
         steps(&self.readings[..=at]).next_back()
     }
 
-    /// The median of the steps around a reading that skip none, as the shortest quarter shows.
+    /// The median of the steps around a reading or, where most skip a reading, their lower quartile.
     fn shortest_usual(&self, at: usize) -> Option<i64> {
         let steps = self.steps_around(at);
-        let short = steps[steps.len().checked_sub(1)? / 4];
-        median(&steps[..steps.partition_point(|step| step - short <= short / 4 * 3)])
+        let (middle, short) = (median(&steps)?, steps[(steps.len() - 1) / 4]);
+        Some(if middle - middle / 20 * 9 > short { short } else { middle })
     }
 
     /// Shortest first.
