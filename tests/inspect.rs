@@ -4,7 +4,7 @@ use std::{env, fs, io::Write, path::PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::support::{Site, assert_mentions};
+use crate::support::{Site, assert_mentions, eventually};
 
 const EXPORT: &str = "Export\nDatum;Zeit;Zähler;kWh\n13.01.2024;00:15;a;1,5\n13.01.2024;00:30;a;-\n\
     13.01.2024;00:45;a;oops\n13.01.2024;01:00;a;2\n";
@@ -60,6 +60,26 @@ fn the_pasted_table_feeds_a_sensor_that_can_follow_its_file() {
     let mut file = fs::File::options().append(true).open(site.path("export.csv")).unwrap();
     file.write_all(b"13.01.2024;01:15;a;4\n").unwrap();
     site.until("query meter --agg sum --format csv", |outcome| outcome.stdout == "sum\n7.5\n");
+}
+
+#[test]
+fn a_graph_that_follows_a_file_writes_each_window_as_it_closes() {
+    let mut site = Site::empty();
+    site.write("log.csv", "t,v\n2024-01-13 00:00,1\n2024-01-13 01:05,2\n2024-01-13 00:55,4\n");
+    site.write(
+        "graph.toml",
+        "[sources.log]\ntype = 'file'\npath = 'log.csv'\nfollow = true\nlateness = '10m'\n\
+         [steps.hours]\ntype = 'window'\ninput = 'log'\nsize = '1h'\naggregate = { v = 'sum(v)' }\n\
+         [sinks.out]\ntype = 'file'\ninput = 'hours'\npath = 'out.csv'\n",
+    );
+    site.spawn("run", "run graph.toml");
+    let mut log = fs::File::options().append(true).open(site.path("log.csv")).unwrap();
+    log.write_all(b"2024-01-13 01:10,8\n").unwrap();
+    let expected = "start,end,v\n2024-01-13T00:00:00Z,2024-01-13T01:00:00Z,5\n";
+    eventually(|| match fs::read_to_string(site.path("out.csv")).unwrap_or_default() {
+        written if written == expected => Ok(()),
+        written => Err(written),
+    });
 }
 
 #[test]

@@ -9,7 +9,7 @@ use std::{
 
 use jadeflow_connectors::SensorSource;
 use jadeflow_flow::{
-    Area, Length, Mistake, Mistakes, Registry, Zone,
+    Area, Length, Mistake, Mistakes, OpenSource, Registry, Zone,
     reading::{Fidelity, Kind},
 };
 use jadeflow_learn::Design;
@@ -201,9 +201,11 @@ impl Topology {
         if mistakes.0.is_empty() {
             for (name, node) in nodes {
                 for (sensor, config) in node.sensors.iter().filter(|(_, s)| !s.is_published) {
+                    // A followed file may have no row yet. Its sensor tries until it has.
                     config
                         .source
                         .iter()
+                        .filter(|source| !source.is_endless())
                         .for_each(|s| read::try_source(name, sensor, s, &mut mistakes));
                 }
             }

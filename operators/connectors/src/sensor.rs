@@ -88,6 +88,10 @@ impl OpenSource for SensorSource {
         self.origin()?.file()
     }
 
+    fn is_endless(&self) -> bool {
+        self.origin().is_some_and(OpenSource::is_endless)
+    }
+
     fn files(&self) -> Vec<PathBuf> {
         self.origin().map_or(Vec::new(), OpenSource::files)
     }

@@ -1,9 +1,10 @@
-//! The graph sink `file`, which shows all of its rows or none.
+//! The graph sink `file`, which shows all of its rows or none, unless they may never end.
 
 use std::{
     fs::{self, File},
     io::{self, Seek, Write},
     path::{Path, PathBuf},
+    slice,
 };
 
 use jadeflow_flow::{Appender, Batch, Error, OpenSink, Position, Schema, Settings, Sink};
@@ -54,6 +55,11 @@ impl FileSink {
         let target = Target::find(path).map_err(|cause| cannot_write(&name, cause));
         Some(Self { target: settings.check("path", target)?, format, name })
     }
+
+    fn check_can_grow(&self) -> Result<(), Error> {
+        let cause = "Parquet needs a graph that ends; write CSV or JSON Lines";
+        if self.format == Format::Parquet { Err(Error::at(&["path"], cause)) } else { Ok(()) }
+    }
 }
 
 impl OpenSink for FileSink {
@@ -71,6 +77,16 @@ impl OpenSink for FileSink {
         Ok(Box::new(Draft { sink: self.clone(), writer: Some(writer), written: None }))
     }
 
+    fn open_endless(&self, schema: &Schema) -> Result<Box<dyn Sink>, Error> {
+        let Target::Stream(path) = &self.target else {
+            return Ok(Box::new(Flowing::File(self.open_appender(schema, None)?)));
+        };
+        self.check_can_grow()?;
+        let rows = open_stream(path).and_then(|stream| RowWriter::new(stream, schema, self.format));
+        let rows = rows.map_err(|cause| cannot_write(&self.name, cause))?;
+        Ok(Box::new(Flowing::Stream { name: self.name.clone(), rows }))
+    }
+
     fn open_appender(
         &self,
         schema: &Schema,
@@ -79,12 +95,7 @@ impl OpenSink for FileSink {
         let Target::File(path) = &self.target else {
             return Err(Error::at(&["path"], "a standing graph needs an ordinary file"));
         };
-        if self.format == Format::Parquet {
-            return Err(Error::at(
-                &["path"],
-                "Parquet cannot be added to; write CSV or JSON Lines",
-            ));
-        }
+        self.check_can_grow()?;
         let opened = Growing::open(path, schema, self.format, resume);
         Ok(Box::new(opened.map_err(|cause| cannot_write(&self.name, cause))?))
     }
@@ -133,6 +144,26 @@ impl Sink for Draft {
         self.flush()?;
         let published = self.written.map_or(Ok(()), |draft| self.sink.target.publish(draft));
         published.map_err(|cause| cannot_write(&self.sink.name, cause))
+    }
+}
+
+/// Rows show as they come.
+enum Flowing {
+    File(Box<dyn Appender>),
+    Stream { name: String, rows: RowWriter<Box<dyn Write + Send>> },
+}
+
+impl Sink for Flowing {
+    fn write(&mut self, batch: &Batch) -> Result<(), Error> {
+        match self {
+            Self::File(file) => file.append(slice::from_ref(batch)).map(drop),
+            Self::Stream { name, rows } => (rows.write(batch).and_then(|()| rows.output().flush()))
+                .map_err(|cause| cannot_write(name, cause)),
+        }
+    }
+
+    fn finish(self: Box<Self>) -> Result<(), Error> {
+        Ok(())
     }
 }
 
@@ -205,7 +236,7 @@ impl Target {
 
 /// A redirected standard stream, if opened again, has an offset of its own. Whatever is printed
 /// next would then overwrite the rows.
-fn open_stream(path: &Path) -> io::Result<Box<dyn Write>> {
+fn open_stream(path: &Path) -> io::Result<Box<dyn Write + Send>> {
     Ok(match path.to_str() {
         Some("/dev/fd/1" | "/proc/self/fd/1") => Box::new(io::stdout()),
         Some("/dev/fd/2" | "/proc/self/fd/2") => Box::new(io::stderr()),

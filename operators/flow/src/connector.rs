@@ -29,6 +29,11 @@ pub trait OpenSource: Send + Sync {
         Vec::from_iter(self.file().map(PathBuf::from))
     }
 
+    /// Whether it waits for more rows for ever, so that sinks must not wait for the end.
+    fn is_endless(&self) -> bool {
+        false
+    }
+
     /// Whether it ends, and gives the same rows each time it is opened. Those may then come in any
     /// order. Other sources are live, and obey their `lateness`.
     fn is_replayable(&self) -> bool {
@@ -128,6 +133,11 @@ impl Rejects {
 pub trait OpenSink: Send + Sync {
     /// Opens the sink for rows of `schema`. Mistakes have paths relative to the sink's table.
     fn open(&self, schema: &Schema) -> Result<Box<dyn Sink>, Error>;
+
+    /// Opens the sink for a run that may never end, and so shows rows as they come.
+    fn open_endless(&self, schema: &Schema) -> Result<Box<dyn Sink>, Error> {
+        self.open(schema)
+    }
 
     /// Opens the sink for a graph that never ends, and takes back whatever came after `resume`. With
     /// no such position it begins afresh.

@@ -42,6 +42,11 @@ pub(crate) struct Outlet {
 }
 
 impl Outlet {
+    /// A run with a live source never starts again.
+    pub fn endless(sink: &dyn OpenSink, schema: &Schema) -> Result<Self, Error> {
+        Ok(Self { sink: sink.open_endless(schema)?, waiting: None })
+    }
+
     pub fn open(
         origin: &dyn OpenSink,
         schema: &Schema,

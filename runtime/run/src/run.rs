@@ -149,8 +149,11 @@ impl Run {
         let may_start_again = matches!(strategy, Strategy::Hopeful | Strategy::Holding);
         let mut outlets = Vec::new();
         for (index, (step, sink)) in self.plan.sinks.iter().zip(&self.sinks).enumerate() {
-            let outlet =
-                Outlet::open(sink.as_ref(), self.dataflow.sink_schema(index), may_start_again);
+            let (sink, schema) = (sink.as_ref(), self.dataflow.sink_schema(index));
+            let outlet = match self.inputs.iter().any(|input| input.origin.is_endless()) {
+                true => Outlet::endless(sink, schema),
+                false => Outlet::open(sink, schema, may_start_again),
+            };
             outlets.push(outlet.map_err(|error| error.under(&["sinks", &step.id]))?);
         }
         self.inputs.iter_mut().for_each(|input| input.source.use_threads(self.threads));

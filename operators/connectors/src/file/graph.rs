@@ -57,6 +57,10 @@ impl OpenSource for GraphFile {
         (!self.options.is_live()).then_some(&self.canonical_path)
     }
 
+    fn is_endless(&self) -> bool {
+        self.options.follows
+    }
+
     fn files(&self) -> Vec<PathBuf> {
         self.options.location.canonical_paths()
     }

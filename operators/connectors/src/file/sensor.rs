@@ -58,6 +58,10 @@ impl OpenSource for SensorFile {
         (!self.options.is_live()).then_some(&self.options.location.path)
     }
 
+    fn is_endless(&self) -> bool {
+        self.options.follows
+    }
+
     fn files(&self) -> Vec<PathBuf> {
         self.options.location.canonical_paths()
     }

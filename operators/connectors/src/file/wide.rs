@@ -7,7 +7,6 @@ use super::{
     range::{self, is_clock_range},
     stamp::{is_clock, time_of_day},
 };
-use crate::day::DAY;
 
 /// How a row becomes several. Each has the `kept` cells, then a label, and then a value.
 pub struct Spread {
@@ -44,25 +43,28 @@ impl Spread {
         const LONGEST_SUFFIX: usize = 4;
         let mut readings: Vec<Reading> = Vec::new();
         for (column, name) in names.iter().enumerate() {
+            let is_time = is_clock(name.as_bytes()) || is_clock_range(name.as_bytes());
             let is_repeated = |earlier: &&Reading| {
-                name.strip_prefix(&earlier.label).is_some_and(|rest| rest.len() <= LONGEST_SUFFIX)
+                let longest = if is_time { 0 } else { LONGEST_SUFFIX };
+                name.strip_prefix(&earlier.label).is_some_and(|rest| rest.len() <= longest)
             };
             if let Some(Reading { label, .. }) = readings.iter().find(is_repeated) {
                 readings.push(Reading { column, label: label.clone(), is_spare: true });
-            } else if is_clock(name.as_bytes()) || is_clock_range(name.as_bytes()) {
+            } else if is_time {
                 readings.push(Reading { column, label: name.clone(), is_spare: false });
             }
         }
         let time = |reading: &Reading| time_of_day(range::start(reading.label.as_bytes()));
         let mut usual = Vec::from_iter(readings.iter_mut().filter(|reading| !reading.is_spare));
-        let [_, .., last] = &mut usual[..] else { return Ok(None) };
-        if time(last) == Some(0) && is_clock(last.label.as_bytes()) {
-            last.label = "24:00".to_owned();
-        }
         let times = Vec::from_iter(usual.iter().filter_map(|reading| time(reading)));
+        let [_, .., last] = &mut usual[..] else { return Ok(None) };
         let falls = times.array_windows().filter(|[one, next]| next < one).count();
-        if falls == 1 && times.last() < times.first() && !times.contains(&DAY) {
-            return Err("has columns that run past midnight, so their dates are in doubt");
+        if falls == 1 && times.last() < times.first() {
+            // Exports that label each interval by its end close the day with 0:00.
+            if time(last) != Some(0) || !is_clock(last.label.as_bytes()) || times.len() < 3 {
+                return Err("has columns that run past midnight, so their dates are in doubt");
+            }
+            last.label = "24:00".to_owned();
         }
         Ok(Some(Self::new(names, readings, Across::TimesOfDay)))
     }

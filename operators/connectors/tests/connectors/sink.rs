@@ -18,12 +18,13 @@ fn copy(folder: &Path, output: &str) -> Result<Report, Error> {
 #[test]
 fn text_cannot_run_as_a_formula() {
     let schema = Schema { fields: vec![Field::new("=name", Type::Text)], ..Schema::default() };
-    let texts = Texts::from_iter(["=1+1", " @SUM(A1)", "-2+3", "\t+x", "a;=b", "-5", ""]);
+    let texts =
+        Texts::from_iter(["=1+1", " @SUM(A1)", "-2+3", "\t+x", "a;=b", "\r=1", "＝1", "-5", ""]);
     let mut writer = CsvWriter::new(Vec::new(), &schema).unwrap();
     writer.write(&Batch::new(vec![texts.into()])).unwrap();
     assert_eq!(
         String::from_utf8(writer.finish().unwrap()).unwrap(),
-        "'=name\n'=1+1\n' @SUM(A1)\n'-2+3\n\"'\t+x\"\n\"a;=b\"\n-5\n\"\"\n"
+        "'=name\n'=1+1\n' @SUM(A1)\n'-2+3\n\"'\t+x\"\n\"a;=b\"\n\"'\r=1\"\n'＝1\n-5\n\"\"\n"
     );
 }
 

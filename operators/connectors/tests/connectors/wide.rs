@@ -40,6 +40,7 @@ fn a_row_may_hold_a_day() {
     assert_eq!(day("8:00,16:00,0:00", json!({ "stamp": "end" })), expected);
     assert_eq!(day("08:00,16:00,24:00", json!({ "stamp": "end" })), expected);
     assert_eq!(day("00:00,08:00,16:00", json!({ "value": "total" })), "13T00 6");
+    assert_eq!(day("16:00,08:00,00:00", json!({})), "13T00 3|13T08 2|13T16 1");
     let gas_day = "date,06:00,18:00,02:00\n2024-01-13,1,2,3\n";
     assert_mentions(read(gas_day, json!({})).unwrap_err(), &["past midnight"]);
 }

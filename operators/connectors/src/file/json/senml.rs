@@ -68,7 +68,9 @@ struct Resolved {
 
 /// Whether a document that starts with this record is SenML. Others have a `t` and a `v` too.
 pub fn is_record(record: &[u8]) -> bool {
-    let Ok(fields) = serde_json::from_slice::<Map<String, Value>>(record) else { return false };
+    let Ok(fields) = serde_json::from_slice::<Map<String, Value>>(record) else {
+        return sets_base(record);
+    };
     let is_plain = fields.keys().all(|label| OTHER_LABELS.contains(&label.as_str()))
         && fields.get("n").is_some_and(Value::is_string)
         && fields.get("t").is_none_or(Value::is_number);
