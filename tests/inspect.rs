@@ -31,6 +31,14 @@ fn it_reports_on_standard_input() {
 }
 
 #[test]
+fn an_endless_line_on_standard_input_is_refused() {
+    let zeros = fs::File::open("/dev/zero").unwrap();
+    Site::empty()
+        .run_with("inspect -", |command| command.stdin(zeros))
+        .assert_refused(2, &["1 MiB"]);
+}
+
+#[test]
 fn an_open_question_names_its_flag() {
     let site = Site::empty();
     for (file, flag, answer) in [

@@ -11,7 +11,7 @@
 //! | `pass` | Blocks in order, which `parser` has worked on in a `pool` of threads |
 //! | `sieve` | Batches, and a `verdict` on each row |
 //! | `reader`, `live` | The rows that a `mapping` asks for, from files that end or that grow |
-//! | `readings` | A sensor's `series`, checked and in order |
+//! | `readings` | A sensor's `series`, checked and, if need be by `sorting`, in order |
 //! | `graph`, `sensor` | Sources, which `resume` lets continue after a restart |
 //! | `findings` | What was decided on the way |
 
@@ -47,6 +47,7 @@ mod scanner;
 mod sensor;
 mod series;
 mod sieve;
+mod sorting;
 mod stamp;
 mod step;
 mod table;

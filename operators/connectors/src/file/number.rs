@@ -47,8 +47,22 @@ pub fn is_number(cell: &[u8]) -> bool {
 
 /// Whether a cell says that there is no value.
 pub fn is_missing(cell: &[u8]) -> bool {
-    const WORDS: [&str; 11] =
-        ["", "missing", "nan", "null", "na", "n/a", "#n/a", "?", "-", "unavailable", "unknown"];
+    const WORDS: [&str; 14] = [
+        "",
+        "missing",
+        "nan",
+        "null",
+        "na",
+        "n/a",
+        "#n/a",
+        "n/e",
+        "none",
+        "?",
+        "-",
+        "--",
+        "unavailable",
+        "unknown",
+    ];
     WORDS.iter().any(|word| cell.eq_ignore_ascii_case(word.as_bytes()))
 }
 

@@ -1,6 +1,6 @@
 //! A file's readings: in time order for each series, and one for each time.
 
-use std::{collections::HashMap, hash::Hash, sync::Arc, vec};
+use std::{collections::HashMap, hash::Hash, io, sync::Arc};
 
 use jadeflow_flow::{
     BATCH_ROWS, Batch, Error, Length, Rejects, Schema, Timestamp, Type, Value, reading,
@@ -15,13 +15,11 @@ use super::{
     resume::{Replay, Setting},
     series::{Keys, Latest, Reading, Sequel},
     sieve::series_of,
+    sorting::{Merge, Sorting},
     table::Table,
     verdict::{line_in_file, quote},
 };
 use crate::{display, format::Format};
-
-/// A file that is out of order is sorted in memory, at 32 bytes a reading.
-const MAX_UNSORTED: usize = 10_000_000;
 
 /// Checks the whole file before it yields anything.
 pub struct Readings {
@@ -38,7 +36,7 @@ pub struct Readings {
 
 enum Supply {
     InOrder(Box<Reader>),
-    Sorted { left: vec::IntoIter<Reading>, total: usize },
+    Sorted { merge: Merge, taken: usize, total: usize },
 }
 
 enum Clash {
@@ -90,21 +88,20 @@ impl Readings {
     }
 
     fn sort(&mut self, mut reader: Reader, rejects: &mut Rejects) -> Result<Supply, Error> {
-        let (table, mut readings) = (&self.mapping.table, Vec::new());
+        let (table, mut sorting) = (&self.mapping.table, Sorting::new());
         while let Some(rows) = reader.next(rejects)? {
-            if readings.len() + rows.batch.len() > MAX_UNSORTED {
-                return Err(Error::Limit(format!(
-                    "{} is out of order and has more than {MAX_UNSORTED} readings; sort it by time",
-                    table.name()
-                )));
-            }
-            readings.extend(self.keys.unpack(table, &rows));
+            let mut readings = self.keys.unpack(table, &rows).into_iter();
+            readings.try_for_each(|reading| sorting.push(reading)).map_err(cannot_sort)?;
         }
-        readings.sort_unstable_by_key(|reading| (reading.time, reading.ordinal, reading.series));
-        let repeats =
-            admit(&mut Latest::default(), &mut readings).map_err(|clash| self.explain(clash))?;
+        let (sorted, mut latest, mut repeats) = (sorting.finish(), Latest::default(), 0);
+        let mut merge = sorted.merge().map_err(cannot_sort)?;
+        for _ in 0..sorted.len().div_ceil(BATCH_ROWS) {
+            let mut readings = merge.take(BATCH_ROWS).map_err(cannot_sort)?;
+            repeats += admit(&mut latest, &mut readings).map_err(|clash| self.explain(clash))?;
+        }
         *self.omitted.lock() = Omitted { repeats, voids: reader.sieve.voids };
-        Ok(Supply::Sorted { total: readings.len(), left: readings.into_iter() })
+        let merge = sorted.merge().map_err(cannot_sort)?;
+        Ok(Supply::Sorted { merge, taken: 0, total: sorted.len() })
     }
 
     fn explain(&self, clash: Clash) -> Error {
@@ -151,7 +148,7 @@ impl Replay for Readings {
         match &self.supply {
             None => 0.0,
             Some(Supply::InOrder(reader)) => reader.progress(),
-            Some(Supply::Sorted { left, total }) => 1.0 - left.len() as f64 / *total as f64,
+            Some(Supply::Sorted { taken, total, .. }) => *taken as f64 / *total as f64,
         }
     }
 
@@ -161,7 +158,10 @@ impl Replay for Readings {
                 self.supply = Some(self.check(setting, rejects)?);
                 return self.next(setting, rejects);
             }
-            Some(Supply::Sorted { left, .. }) => left.take(BATCH_ROWS).collect(),
+            Some(Supply::Sorted { merge, taken, total }) => {
+                *taken = (*taken + BATCH_ROWS).min(*total);
+                merge.take(BATCH_ROWS).map_err(cannot_sort)?
+            }
             Some(Supply::InOrder(reader)) => reader
                 .next(rejects)?
                 .map_or(Vec::new(), |rows| self.keys.unpack(&self.mapping.table, &rows)),
@@ -187,6 +187,10 @@ fn admit(latest: &mut Latest, readings: &mut Vec<Reading>) -> Result<u64, Clash>
         }
     }
     Ok(readings.drain(kept..).len() as u64)
+}
+
+fn cannot_sort(cause: io::Error) -> Error {
+    Error::Failed(format!("cannot sort the readings in a temporary file: {cause}"))
 }
 
 fn witness(table: &Table, ordinal: u64) -> Result<Option<Witness>, Error> {

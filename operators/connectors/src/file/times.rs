@@ -13,8 +13,7 @@ use super::{
 use crate::day::DAY;
 
 /// In the languages of most exports. A word of five letters or more may go on, as `starttime` does.
-const START_WORDS: &str =
-    "start begin from von ab van début debut inicio início desde inizio dal fra från od alku";
+const START_WORDS: &str = "start begin from anfang von ab van début debut inicio início desde inizio dal fra från od alku";
 const END_WORDS: &str = "end ending ends endtime enddate stop to until till til bis ende tot \
     eind einde fin fim hasta fine al do slut slutt loppu";
 

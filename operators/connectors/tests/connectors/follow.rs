@@ -2,12 +2,14 @@
 
 use std::{fs, io::Write, path::PathBuf};
 
-use jadeflow_flow::Source;
+use jadeflow_flow::{Polled, Rejects, Source};
 use proptest::{collection::vec, prelude::*};
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::support::{assert_mentions, drain, folder_with, open_file, open_graph, read, seeded};
+use crate::support::{
+    assert_mentions, drain, folder_with, lines, open_file, open_graph, read, seeded,
+};
 
 /// A followed file of autumn nights in Paris.
 struct Log {
@@ -112,6 +114,18 @@ fn a_restart_remembers_which_time_round_it_is() {
     assert!(log.restart());
     let (rows, rejects) = drain(log.source.as_mut()).unwrap();
     assert_eq!((rows, rejects.count), (vec!["2024-10-27T01:00:00Z 3".to_owned()], 0));
+}
+
+#[test]
+fn a_restart_between_two_files_skips_no_row() {
+    let mut log = Log::new("t,v\n2024-01-01,1\n2024-01-02,2");
+    assert_eq!(log.news(), "1");
+    fs::rename(log.path(""), log.path(".1")).unwrap();
+    log.append("", "t,v\n2024-01-03,3\n");
+    let Ok(Polled::Rows(last)) = log.source.poll(&mut Rejects::default()) else { panic!("no row") };
+    assert_eq!(lines(&last), ["2024-01-01T23:00:00Z 2"]);
+    assert!(log.restart());
+    assert_eq!(log.news(), "3");
 }
 
 #[test]

@@ -6,7 +6,10 @@ import duckdb
 import polars as pl
 
 ours = pl.read_parquet("ours.parquet")
-assert ours["t"].dt.epoch("ns").to_list() == [1705104000_000000001, 1705104001_000000000]
+assert ours["t"].dt.epoch("ns").to_list() == [
+    1705104000_000000001,
+    1705104001_000000000,
+]
 assert ours.drop("t").rows() == [
     ('Zürich, "1"', 0.1, True, datetime(2024, 1, 14, tzinfo=UTC)),
     (None, None, None, None),

@@ -43,7 +43,21 @@ fn a_column_that_is_empty_so_far_could_be_the_value() {
 
 #[test]
 fn missing_values_are_readings_without_a_value() {
-    for word in ["", "MISSING", "NaN", "Null", "NA", "n/a", "?", "-", "unavailable", "Unknown"] {
+    for word in [
+        "",
+        "MISSING",
+        "NaN",
+        "Null",
+        "NA",
+        "n/a",
+        "n/e",
+        "None",
+        "?",
+        "-",
+        "--",
+        "unavailable",
+        "Unknown",
+    ] {
         let file = format!("t,v\n2024-01-01,{word}\n2024-01-02,-0.5\n");
         assert_eq!(
             readings(file, json!({})),

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 
 use super::{
     bytes::{Bytes, over_limit},
-    chunks::{CHUNK_BYTES, count_breaks},
+    chunks::{CHUNK_BYTES, MAX_LINE_BYTES, count_breaks, line_length},
     location::STANDARD_INPUT,
     text::SAMPLE_BYTES,
 };
@@ -63,9 +63,9 @@ impl Pipe {
         Bytes::held(self.kept.clone())
     }
 
-    /// Waits for its end.
-    pub fn whole(&self) -> io::Result<Bytes> {
-        let mut length = self.top()?.length;
+    /// Waits for its end. If it `has_lines`, one that is too long ends it, for the reader to refuse.
+    pub fn whole(&self, has_lines: bool) -> io::Result<Bytes> {
+        let (mut length, mut unbroken) = (self.top()?.length, 0);
         for piece in &self.pieces {
             let piece = piece?;
             length += piece.len() as u64;
@@ -74,6 +74,11 @@ impl Pipe {
                 return Err(over_limit(format!("it gives over {limit} GiB; save it as a file")));
             }
             (&*self.kept).write_all(&piece)?;
+            let line = line_length(&piece);
+            unbroken = if line < piece.len() { 0 } else { unbroken + line };
+            if has_lines && unbroken > MAX_LINE_BYTES {
+                break;
+            }
         }
         self.top()
     }

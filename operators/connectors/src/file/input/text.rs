@@ -44,7 +44,8 @@ impl TextFile {
         let files = location.files().map_err(|cause| cannot_open(&location.name, cause))?;
         let open = |(name, path): (String, std::path::PathBuf)| {
             let bytes = match location.is_pipe {
-                true => Pipe::open(&path).and_then(|pipe| pipe.whole()),
+                true => Pipe::open(&path)
+                    .and_then(|pipe| pipe.whole(Self::streaming(&pipe, options)?.is_some())),
                 false => Bytes::named(&path),
             };
             Self::open(&name, bytes.map_err(|cause| cannot_open(&name, cause))?, options)
@@ -63,6 +64,13 @@ impl TextFile {
             };
         }
         Ok(file)
+    }
+
+    /// The top of `pipe`, if that shows that it [can stream](Self::can_stream).
+    pub fn streaming(pipe: &Pipe, options: &Options) -> io::Result<Option<Self>> {
+        let top = pipe.top()?;
+        let top = (!top.is_gzip()).then(|| Self::examine(&options.location.name, top, options));
+        Ok(top.transpose()?.filter(Self::can_stream))
     }
 
     /// The text from its start. What claims to be UTF-8 is passed on unchecked.

@@ -61,13 +61,11 @@ impl Inflow {
             return Ok((top, Self::Followed(Tail::new(path))));
         }
         let pipe = Pipe::open(path).map_err(refuse)?;
-        let top = pipe.top().map_err(refuse)?;
-        let top = (!top.is_gzip()).then(|| TextFile::examine(name, top, options));
-        let top = match top.transpose().map_err(refuse)?.filter(TextFile::can_stream) {
-            Some(top) => return Ok((top, Self::Unclaimed { can_stream: true })),
-            None => TextFile::open(name, pipe.whole().map_err(refuse)?, options)?,
+        let (top, can_stream) = match TextFile::streaming(&pipe, options).map_err(refuse)? {
+            Some(top) => (top, true),
+            None => (TextFile::open(name, pipe.whole(false).map_err(refuse)?, options)?, false),
         };
-        Ok((top, Self::Unclaimed { can_stream: false }))
+        Ok((top, Self::Unclaimed { can_stream }))
     }
 
     pub fn is_pipe(&self) -> bool {

@@ -46,6 +46,8 @@ pub struct Live {
     unfinished: Vec<u8>,
     /// What comes once the cursor's rows have been handed on.
     waiting: Option<Arrival>,
+    /// That of the file whose rows the cursor has, which the inflow may have left behind.
+    mark: Option<Mark>,
     /// Where an earlier opening stopped. The rows before it are read again only to regain state,
     /// such as which time round it is in a repeated hour.
     resumed: Option<(Mark, u64)>,
@@ -75,6 +77,7 @@ impl Live {
             encoding: None,
             unfinished: Vec::new(),
             waiting: None,
+            mark: None,
             resumed: None,
             selection: Selection::all_of(table),
         })
@@ -128,6 +131,7 @@ impl Live {
         let table = &self.selection.table;
         let syntax = table.widen(part.layout.syntax);
         self.cursor = Cursor::new(table.name(), syntax, part.layout.first_line);
+        self.mark = None;
         self.encoding = part.file.encoding.filter(|_| !is_decoded);
     }
 }
@@ -160,7 +164,10 @@ impl Source for Live {
             };
             let has_leftovers = !self.unfinished.is_empty() || !self.cursor.is_between_chunks();
             match arrival {
-                Arrival::Bytes(bytes) => self.feed(&bytes, false)?,
+                Arrival::Bytes(bytes) => {
+                    self.mark = self.inflow.mark();
+                    self.feed(&bytes, false)?;
+                }
                 // A quote that is still open has strayed, and must not hold up the rows after it.
                 Arrival::Nothing if !self.cursor.is_between_chunks() => {
                     self.cursor.feed(Ok(Chunk { is_last: true, ..Chunk::default() }))?;
@@ -186,7 +193,7 @@ impl Source for Live {
     }
 
     fn position(&self) -> Position {
-        let place = self.resumed.or(self.inflow.mark().map(|mark| (mark, self.cursor.line)));
+        let place = self.resumed.or(self.mark.map(|mark| (mark, self.cursor.line)));
         position::write(self.selection.table.method(), place)
     }
 
