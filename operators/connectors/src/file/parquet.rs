@@ -23,7 +23,7 @@ use parquet::{
 
 use super::{
     input::{
-        bytes::{Bytes, ReadAt, Stream, malformed, over_limit},
+        bytes::{Bytes, ReadAt, Stream, malformed, over_limit, too_tightly_packed},
         chunks::MAX_LINE_BYTES,
         generated,
     },
@@ -43,6 +43,11 @@ pub fn as_lines(bytes: &Bytes) -> io::Result<Stream> {
     let leaves = Vec::from_iter(leaves.enumerate().filter(|(_, leaf)| leaf.max_rep_level() == 0));
     if leaves.len() > MAX_COLUMNS {
         return Err(over_limit(format!("there may be at most {MAX_COLUMNS} columns")));
+    }
+    let chunks = file.metadata().row_groups().iter().flat_map(|group| group.columns());
+    let sizes = chunks.map(|chunk| chunk.uncompressed_size().unsigned_abs());
+    if sizes.fold(0, u64::saturating_add) > bytes.max_unpacked() {
+        return Err(too_tightly_packed());
     }
     let total = file.metadata().file_metadata().num_rows().max(1) as f64;
     let done = Arc::new(AtomicU64::new(0));

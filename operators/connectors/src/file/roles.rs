@@ -29,8 +29,12 @@ pub fn assign(options: &Options, files: Vec<TextFile>) -> Result<Table, Error> {
     if let Some(names) = &options.time {
         times::find(&mut table, names, &mut mistakes)?;
     }
-    if table.value.is_none() {
-        find_values(&mut table, &mut mistakes);
+    match table.value {
+        None => find_values(&mut table, &mut mistakes),
+        Some(value) if table.has_role(value) => {
+            mistakes.add(&["value"], "a day's readings cannot also be the time or a key");
+        }
+        Some(value) => table.fix_type(value, Type::Number),
     }
     match options.condition.as_ref().map(|text| text.to_lowercase()) {
         _ if !options.is_sensor => table.settle_types(|_| true)?,

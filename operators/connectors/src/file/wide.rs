@@ -97,7 +97,8 @@ impl Spread {
                 return;
             }
             let kept = Vec::from_iter(self.kept.iter().map(|column| row.place(*column)));
-            for (reading, label) in self.readings.iter().zip(&labels) {
+            let written = self.readings.iter().take_while(|reading| reading.column < row.width());
+            for (reading, label) in written.zip(&labels) {
                 if !reading.is_spare || !row.cell(reading.column).is_empty() {
                     cells.extend_from_slice(&kept);
                     cells.extend([label.clone(), row.place(reading.column)]);

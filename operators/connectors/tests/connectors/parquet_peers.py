@@ -14,7 +14,7 @@ assert ours.drop("t").rows() == [
     ('Zürich, "1"', 0.1, True, datetime(2024, 1, 14, tzinfo=UTC)),
     (None, None, None, None),
 ]
-counted = duckdb.sql("SELECT count(*), count(meter), sum(kwh) FROM 'ours.parquet'")
+counted = duckdb.execute("SELECT count(*), count(meter), sum(kwh) FROM 'ours.parquet'")
 assert counted.fetchall() == [(2, 1, 0.1)]
 
 duckdb.sql(

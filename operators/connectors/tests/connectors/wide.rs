@@ -62,7 +62,9 @@ fn a_days_row_keeps_to_the_clocks() {
 fn two_rows_for_one_day_are_told_apart() {
     let file = "date,register,00:00,12:00\n2024-01-13,in,1,2\n2024-01-13,out,3,4\n";
     assert_mentions(read(file, json!({})).unwrap_err(), &["lines 2 and 3", "\"register\""]);
-    assert_eq!(readings(file, json!({ "key": "register" })).len(), 4);
+    let by_register = json!({ "key": "register", "types": { "value": "text" } });
+    assert_eq!(readings(file, by_register).len(), 4);
+    assert_mentions(read(file, json!({ "key": "value" })).unwrap_err(), &["cannot also be"]);
 }
 
 #[test]

@@ -127,14 +127,16 @@ impl<R: Read> Read for Limited<R> {
         let count = self.unpacked.read(buffer).map_err(|cause| {
             io::Error::new(cause.kind(), format!("its gzip data is damaged or cut off: {cause}"))
         })?;
-        self.left = self.left.checked_sub(count as u64).ok_or_else(|| {
-            over_limit(format!(
-                "it unpacks to over {MAX_PACKING} times its size, and over {} MiB; unpack it first",
-                UNPACKED_FLOOR_BYTES >> 20
-            ))
-        })?;
+        self.left = self.left.checked_sub(count as u64).ok_or_else(too_tightly_packed)?;
         Ok(count)
     }
+}
+
+pub fn too_tightly_packed() -> io::Error {
+    let floor = UNPACKED_FLOOR_BYTES >> 20;
+    over_limit(format!(
+        "it unpacks to over {MAX_PACKING} times its size, and over {floor} MiB; unpack it first"
+    ))
 }
 
 /// The file passes one of the stated limits.
