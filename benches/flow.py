@@ -6,7 +6,7 @@ import statistics
 import subprocess
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from harness import (
@@ -52,6 +52,17 @@ WORKLOADS = [
     Workload("flow.wide.p95", 1, query="p95"),
     Workload("flow.wide.million-keys", 1, keys=1_000_000),
 ]
+UNTIDY_FORMS = [
+    "european",
+    "ranges",
+    "utf-16",
+    "windows-1252",
+    "gzip",
+    "json",
+    "meter-columns",
+    "day-rows",
+]
+UNTIDY_READINGS = 4_800_000
 
 
 def run() -> Iterator[Result]:
@@ -59,6 +70,7 @@ def run() -> Iterator[Result]:
     generate("prices.csv", ROWS, KEYS, "prices")
     for workload in WORKLOADS:
         yield from beside_batch_engines(workload)
+    yield from map(untidy_beside_polars, UNTIDY_FORMS)
     yield from memory()
     yield beside_renoir("flow.tumbling", size=900, every=900, ratio=4)
     yield beside_renoir("flow.sliding", size=3600, every=300, ratio=5)
@@ -68,27 +80,31 @@ def run() -> Iterator[Result]:
 def beside_batch_engines(workload: Workload) -> Iterator[Result]:
     source = "meters.jsonl" if workload.shape == "jsonl" else "meters.csv"
     generate(source, ROWS, workload.keys, workload.shape)
-    batch = [python_with("duckdb", "polars"), PEERS / "batch.py"]
-
-    def peer(name: str) -> Cost:
-        output = subprocess.check_output(
-            [*batch, name, workload.query, source], cwd=SCRATCH
-        )
-        return Cost(*json.loads(output))
-
     names = ["polars", "duckdb"] if workload.id.startswith("flow.csv") else ["polars"]
     costs = take_turns(
         {"ours": graph_run(workload.query, source)}
-        | {name: partial(peer, name) for name in names}
+        | {
+            name: partial(peer, "batch.py", name, workload.query, source)
+            for name in names
+        }
     )
     for name in names:
-        subprocess.run(
-            [*batch, "compare", "out.csv", f"{name}.csv"], cwd=SCRATCH, check=True
-        )
+        run_script("batch.py", "compare", "out.csv", f"{name}.csv")
     (SCRATCH / source).unlink()
     yield compare(workload.id, ROWS, costs, "cpu", workload.ratio)
     if workload is WORKLOADS[0]:
         yield compare("flow.csv.wall", ROWS, costs, "wall", 2)
+
+
+def untidy_beside_polars(form: str) -> Result:
+    source = f"meters.{form}"
+    run_script("untidy.py", "write", form, source)
+    ours = graph_run(form if form == "meter-columns" else "untidy", source)
+    polars = partial(peer, "untidy.py", "read", form, source)
+    costs = take_turns({"ours": ours, "polars": polars})
+    run_script("batch.py", "compare", "out.csv", "polars.csv")
+    (SCRATCH / source).unlink()
+    return compare(f"flow.untidy.{form}", UNTIDY_READINGS, costs, "cpu", 1)
 
 
 def memory() -> Iterator[Result]:
@@ -133,6 +149,20 @@ def generate(file: str, rows: int, keys: int, shape: str) -> None:
     meters = cargo_build("jadeflow-benches", "meters")
     with (SCRATCH / file).open("wb") as out:
         subprocess.run([meters, str(rows), str(keys), shape], stdout=out, check=True)
+
+
+@cache
+def batch_python() -> Path:
+    return python_with("duckdb", "polars")
+
+
+def run_script(script: str, *arguments: str) -> bytes:
+    command: list[str | Path] = [batch_python(), PEERS / script, *arguments]
+    return subprocess.check_output(command, cwd=SCRATCH)
+
+
+def peer(script: str, *arguments: str) -> Cost:
+    return Cost(*json.loads(run_script(script, *arguments)))
 
 
 def graph_run(query: str, source: str) -> Callable[[], Cost]:

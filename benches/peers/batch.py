@@ -70,7 +70,8 @@ def scan(source: str) -> pl.LazyFrame:
 def compare(ours: str, theirs: str) -> None:
     def read(path: str) -> pl.DataFrame:
         times = pl.col("start", "end").str.slice(0, 19).str.replace(" ", "T")
-        return pl.read_csv(path).with_columns(times).sort("meter", "start")
+        rows = pl.read_csv(path).rename({"series": "meter"}, strict=False)
+        return rows.with_columns(times).sort("meter", "start")
 
     assert_frame_equal(read(ours), read(theirs), check_column_order=False, rel_tol=1e-9)
 
