@@ -67,6 +67,20 @@ fn energy_of_a_file_refuses_to_guess() {
 }
 
 #[test]
+fn two_meters_are_not_taken_for_one() {
+    let site = Site::empty();
+    let row = |hour: u64| {
+        let time = START + hour * 3600;
+        format!("a,{},{time}\nb,{},{}\n", 1000 + hour, 50 + hour, time + 5)
+    };
+    site.write("two.csv", &format!("entity_id,state,ts\n{}", String::from_iter((0..6).map(row))));
+    let query = "--file two.csv --value state --kind counter --unit kWh --agg energy";
+    site.run(&format!("query {query}")).assert_refused(2, &["\"entity_id\"", "--key"]);
+    assert_eq!(rows(&site, &format!("{query} --key entity_id"))[0]["energy"], 10);
+    assert_eq!(rows(&site, &format!("{query} --where entity_id='b'"))[0]["energy"], 5);
+}
+
+#[test]
 fn days_add_up_to_their_month_across_a_fleet() {
     let mut site = Site::with_two_nodes("");
     site.edit("topology.toml", "unit = 'kW'", "unit = 'kWh'\nkind = 'counter'");

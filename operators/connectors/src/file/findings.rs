@@ -36,6 +36,11 @@ impl Findings {
         self.table.options.interval.or(self.table.stamp_delay.positive().ok())
     }
 
+    /// The names in its header.
+    pub fn columns(&self) -> &[String] {
+        &self.table.parts[0].layout.names
+    }
+
     /// The rows that were neither yielded nor rejected, apart from those that fail `where`.
     pub fn omitted(&self) -> Omitted {
         *self.omitted.lock()

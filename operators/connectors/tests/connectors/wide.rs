@@ -40,6 +40,7 @@ fn a_row_may_hold_a_day() {
     assert_eq!(day("8:00,16:00,0:00", json!({ "stamp": "end" })), expected);
     assert_eq!(day("08:00,16:00,24:00", json!({ "stamp": "end" })), expected);
     assert_eq!(day("00:00,08:00,16:00", json!({ "value": "total" })), "13T00 6");
+    assert_eq!(day("16:00,08:00,00:00", json!({})), "13T00 3|13T08 2|13T16 1");
     let gas_day = "date,06:00,18:00,02:00\n2024-01-13,1,2,3\n";
     assert_mentions(read(gas_day, json!({})).unwrap_err(), &["past midnight"]);
 }
@@ -61,7 +62,9 @@ fn a_days_row_keeps_to_the_clocks() {
 fn two_rows_for_one_day_are_told_apart() {
     let file = "date,register,00:00,12:00\n2024-01-13,in,1,2\n2024-01-13,out,3,4\n";
     assert_mentions(read(file, json!({})).unwrap_err(), &["lines 2 and 3", "\"register\""]);
-    assert_eq!(readings(file, json!({ "key": "register" })).len(), 4);
+    let by_register = json!({ "key": "register", "types": { "value": "text" } });
+    assert_eq!(readings(file, by_register).len(), 4);
+    assert_mentions(read(file, json!({ "key": "value" })).unwrap_err(), &["cannot also be"]);
 }
 
 #[test]

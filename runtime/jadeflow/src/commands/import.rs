@@ -93,7 +93,7 @@ fn read(
     let conversion = conversion(&mapping, sensor).map_err(Error::Invalid)?;
     let mut interval = sensor.interval.filter(|_| sensor.kind.covers_interval());
     mapping.interval = mapping.interval.or(interval);
-    let readings = mapping.open(file, zone)?;
+    let readings = mapping.open_meters(file, zone)?;
     if sensor.kind.covers_interval() && mapping.stamp.is_none() && !readings.settles_stamp() {
         eprintln!(
             "note: times are taken to start their intervals; if they end them, use --stamp end"

@@ -1,12 +1,12 @@
 //! The options that say where in a file a sensor's readings are.
 
-use std::path::Path;
+use std::{collections::BTreeSet, path::Path};
 
 use clap::Args;
 use jadeflow_connectors::{Findings, GraphFile, SensorFile};
 use jadeflow_flow::{
     self as flow, Batch, Mistake, Mistakes, OpenSource, Polled, Rejects, Schema, Settings, Source,
-    reading::Kind,
+    reading::{self, Kind},
 };
 use serde_json::{Value as Json, json};
 
@@ -30,7 +30,7 @@ const FLAGS: [(&str, &str); 13] = [
     ("encoding", "--encoding"),
 ];
 
-#[derive(Args, Default, PartialEq)]
+#[derive(Args, Clone, Default, PartialEq)]
 #[command(next_help_heading = "Reading a file (only what it cannot settle itself)")]
 pub(super) struct Mapping {
     /// The column of times, or those of the date and the time of day
@@ -68,7 +68,7 @@ pub(super) struct Mapping {
 }
 
 /// How a file writes its cells.
-#[derive(Args, Default, PartialEq)]
+#[derive(Args, Clone, Default, PartialEq)]
 #[command(next_help_heading = "Reading a file (only what it cannot settle itself)")]
 pub(super) struct Dialect {
     /// The decimal mark
@@ -107,6 +107,39 @@ impl Mapping {
     /// Stamps with no offset are local to `--file-tz` or, without that, to `zone`.
     pub fn open<'a>(&self, file: &'a Path, zone: &Zone) -> Result<OpenFile<'a>, Error> {
         Ok(self.open_with_findings(file, zone)?.0)
+    }
+
+    /// As [`Self::open`], but refuses to take several meters for one series. Where their stamps differ,
+    /// only a column's name can show that.
+    pub fn open_meters<'a>(&self, path: &'a Path, zone: &Zone) -> Result<OpenFile<'a>, Error> {
+        const METER_NAMES: [&str; 8] =
+            ["entityid", "meter", "meterid", "device", "deviceid", "sensor", "sensorid", "lclid"];
+        let (file, findings) = self.open_with_findings(path, zone)?;
+        let is_meter = |name: &&String| {
+            let letters = name.to_lowercase().replace(|c: char| !c.is_alphabetic(), "");
+            METER_NAMES.contains(&letters.as_str())
+        };
+        let can_check = self.key.is_none() && path != "-";
+        let Some(column) = findings.columns().iter().find(is_meter).filter(|_| can_check) else {
+            return Ok(file);
+        };
+        // Whatever else is wrong with the file is for its real reading to report.
+        let mut keys = BTreeSet::new();
+        if let Ok(mut keyed) = (Self { key: Some(column.clone()), ..self.clone() }).open(path, zone)
+        {
+            while keys.len() < 2
+                && let Ok(Polled::Rows(batch)) = keyed.source.poll(&mut Rejects::default())
+            {
+                let named = reading::columns(&batch).0.iter().filter(|key| !key.is_empty());
+                keys.extend(BTreeSet::from_iter(named).into_iter().map(String::from));
+            }
+        }
+        match keys.len() {
+            0 | 1 => Ok(file),
+            _ => Err(file.refuse(format!(
+                "column {column:?} names several meters; give it as --key, or pick one with --where"
+            ))),
+        }
     }
 
     /// As [`Self::open`], and also tells what is decided about the file.

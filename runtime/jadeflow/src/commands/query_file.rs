@@ -18,7 +18,8 @@ pub(super) fn answer(
 ) -> Result<Answer, Error> {
     let (started, area) = (Instant::now(), "file".parse().map_err(Error::Invalid)?);
     let mut job = Job::new(&shape.plan("file", scope)?, registry).map_err(Error::from_query)?;
-    let readings = mapping.open(file, &shape.zone)?;
+    let open = if shape.needs_meaning() { Mapping::open_meters } else { Mapping::open };
+    let readings = open(mapping, file, &shape.zone)?;
     if shape.needs_meaning() {
         check_meaning(mapping, readings.settles_stamp())?;
     }

@@ -3,14 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use jadeflow::{
-    Registry, Timestamp,
+    Graph, Harness, Registry, Row, Sensor, Session, Timestamp, Tumbling, count,
     flow::{
-        Batch, Plan, Table, codec,
+        Batch, Plan, Table, Texts, codec, reading,
         standing::{Item, Link, Outlet, Part, Post},
     },
 };
 use rand::{RngExt, SeedableRng, seq::IteratorRandom};
 use rand_pcg::Pcg64;
+
+use crate::support::SECOND;
 
 pub struct Hosts {
     plan: Plan,
@@ -68,18 +70,29 @@ impl Hosts {
         self.deliver_some();
     }
 
+    /// Delivers all that is on its way, and then has a node begin again with no state.
+    fn wipe(&mut self, host: &str) {
+        while self.deliver_one() {}
+        let (post, part) = self.parts.get_mut(host).unwrap();
+        *part = Part::new(&self.plan, &self.registry, post, None).unwrap();
+    }
+
     pub fn names(&self) -> Vec<String> {
         self.parts.keys().cloned().collect()
     }
 
     /// Ends every stream, and returns what the sink was given.
-    pub fn finish(mut self) -> Table {
+    pub fn finish(self) -> Table {
+        let (output, late) = self.finish_counting_late();
+        assert_eq!(late, 0);
+        output
+    }
+
+    fn finish_counting_late(mut self) -> (Table, u64) {
         self.names().iter().for_each(|host| self.advance(host, Timestamp::MAX));
         while self.deliver_one() {}
-        for (_, part) in self.parts.values() {
-            assert_eq!((part.late(), part.watermark()), (0, Timestamp::MAX));
-        }
-        self.output
+        assert!(self.parts.values().all(|(_, part)| part.watermark() == Timestamp::MAX));
+        (self.output, self.parts.values().map(|(_, part)| part.late()).sum())
     }
 
     fn act(&mut self, host: &str, action: impl FnOnce(&mut Part)) {
@@ -122,4 +135,32 @@ impl Hosts {
         });
         true
     }
+}
+
+#[test]
+fn a_node_that_begins_again_from_its_history_counts_nothing_twice() {
+    for window in [Tumbling::of("100s"), Session::with_gap("10s")] {
+        let graph = Graph::new();
+        let counts = graph
+            .source::<crate::support::Reading>(Sensor::named("power"))
+            .window(window)
+            .aggregate([count()]);
+        let plan = Harness::standing(&counts.typed::<Counted>()).unwrap();
+        let posts = vec![("node", Post::Node), ("cluster", Post::Cluster), ("top", Post::Master)];
+        let mut hosts = Hosts::new(plan, graph.registry(), posts, 1);
+        let times = [0, 1, 100, 150, 151].map(|second| Timestamp(second * SECOND));
+        let history = reading::batch(Texts::repeat("m", 5), times.into(), vec![1.0; 5]);
+        hosts.push("node", 0, &history, "north");
+        hosts.advance("node", times[2]);
+        hosts.wipe("node");
+        hosts.push("node", 0, &history, "north");
+        let (output, late) = hosts.finish_counting_late();
+        let counted: u64 = output.rows_as::<Counted>().unwrap().iter().map(|row| row.count).sum();
+        assert_eq!((counted, late), (5, 1));
+    }
+}
+
+#[derive(Row)]
+struct Counted {
+    count: u64,
 }
