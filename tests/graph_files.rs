@@ -146,7 +146,8 @@ fn an_interrupted_run_leaves_no_file() {
 
 #[test]
 fn a_sink_that_fails_last_or_names_the_graph_loses_no_file() {
-    for (path, code, cause) in [("/dev/full", 1, "cannot write"), ("graph.toml", 2, "CSV or JSON")]
+    for (path, code, cause) in
+        [("/dev/full", 1, "cannot write"), ("graph.toml", 2, "a sink writes")]
     {
         let sink = format!("sinks.second = {{ type = 'file', input = 's', path = '{path}' }}");
         let site = site_with(&ROWS, HOURLY, &sink);

@@ -94,7 +94,9 @@ fn history_is_learned_in_order_of_time_and_a_stamp_from_the_future_is_skipped() 
         String::from_iter((0..3000).map(row))
     });
     site.write("school.csv", &format!("ts,meter,kw\n4102444800,a,1\n{}", rows.concat()));
-    site.edit("topology.toml", "path = 'school.csv'", "path = 'school.csv', key = 'meter'");
+    // The source lets the stamp through, so that the learner meets it.
+    let source = "path = 'school.csv', key = 'meter', ahead = '36500d'";
+    site.edit("topology.toml", "path = 'school.csv'", source);
     site.spawn("all", "up");
     let model = model_once(&site, |model| model["predictions"] == 5998 && model["skipped"] == 1);
     assert!(model["accuracy"].as_f64() < Some(0.55), "{model}");
