@@ -6,7 +6,6 @@ use std::{
 };
 
 use clap::Args;
-use indicatif::HumanCount;
 use jadeflow_fleet::Import;
 use jadeflow_flow::{
     Batch,
@@ -72,10 +71,9 @@ pub(super) async fn import(options: Options) -> Result<(), Error> {
     match format {
         Some(format) => output::record(counts, format)?,
         None => eprintln!(
-            "Read {}: {} new or corrected, and {} as they were. {} rejected.",
+            "Read {}: {changed} new or corrected, and {} as they were. {} rejected.",
             plural(read, "reading"),
-            HumanCount(changed),
-            HumanCount(read - changed),
+            read - changed,
             plural(rejected, "row"),
         ),
     }
