@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use flume::Sender;
 use jadeflow_flow::{Batch, Error, Polled, Reject, Rejects, Timestamp};
+use jadeflow_spill::DiskSort;
 
-use crate::{DiskSort, input::Input};
+use crate::input::Input;
 
 /// What a feed found in one poll.
 #[derive(Default)]

@@ -6,8 +6,7 @@ use jadeflow_flow::{
     Area, Batch, Error, Job, Timestamp, Zone,
     reading::{self, Margin, Meaning},
 };
-
-use crate::sort::DiskSort;
+use jadeflow_spill::DiskSort;
 
 /// A job on a node in some area.
 pub struct JobFeed<'a> {

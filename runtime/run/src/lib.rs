@@ -1,6 +1,6 @@
 //! Runs a graph on one machine: reads its sources, keeps event time, and writes its sinks.
 //!
-//! This crate depends on no Jadeflow crate but the engine, and never on an async runtime.
+//! This crate depends on no Jadeflow crate but the engine and its sort, and never on an async runtime.
 
 mod clock;
 mod control;
@@ -10,8 +10,6 @@ mod job_feed;
 mod outlet;
 mod pass;
 mod run;
-mod sort;
-mod spool;
 
 pub use clock::{Clock, Timing};
 pub use control::Control;
@@ -19,4 +17,3 @@ pub use input::read_table;
 pub use job_feed::{Intake, JobFeed};
 pub use outlet::{configure_sinks, finish_sinks};
 pub use run::{Report, Run};
-pub use sort::{DiskSort, Sorted};

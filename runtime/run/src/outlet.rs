@@ -3,8 +3,7 @@
 use std::path::Path;
 
 use jadeflow_flow::{Batch, Error, Mistakes, OpenSink, Plan, Registry, Schema, Sink};
-
-use crate::spool::{Place, Spool};
+use jadeflow_spill::{Place, Spool};
 
 /// Checks each sink's settings, and that none would replace another's file, or one of `inputs`.
 pub fn configure_sinks(

@@ -47,7 +47,6 @@ mod scanner;
 mod sensor;
 mod series;
 mod sieve;
-mod sorting;
 mod stamp;
 mod step;
 mod table;

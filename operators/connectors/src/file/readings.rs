@@ -1,10 +1,11 @@
 //! A file's readings: in time order for each series, and one for each time.
 
-use std::{collections::HashMap, hash::Hash, io, sync::Arc};
+use std::{collections::HashMap, hash::Hash, sync::Arc};
 
 use jadeflow_flow::{
     BATCH_ROWS, Batch, Error, Length, Rejects, Schema, Timestamp, Type, Value, reading,
 };
+use jadeflow_spill::{DiskSort, Sorted};
 use parking_lot::Mutex;
 
 use super::{
@@ -15,7 +16,6 @@ use super::{
     resume::{Replay, Setting},
     series::{Keys, Latest, Reading, Sequel},
     sieve::series_of,
-    sorting::{Merge, Sorting},
     table::Table,
     verdict::{line_in_file, quote},
 };
@@ -36,7 +36,7 @@ pub struct Readings {
 
 enum Supply {
     InOrder(Box<Reader>),
-    Sorted { merge: Merge, taken: usize, total: usize },
+    Sorted { sorted: Box<Sorted>, taken: usize, total: usize },
 }
 
 enum Clash {
@@ -88,20 +88,21 @@ impl Readings {
     }
 
     fn sort(&mut self, mut reader: Reader, rejects: &mut Rejects) -> Result<Supply, Error> {
-        let (table, mut sorting) = (&self.mapping.table, Sorting::new());
+        let (table, mut sort) = (&self.mapping.table, DiskSort::new(reading::TIME));
+        let mut total = 0;
         while let Some(rows) = reader.next(rejects)? {
-            let mut readings = self.keys.unpack(table, &rows).into_iter();
-            readings.try_for_each(|reading| sorting.push(reading)).map_err(cannot_sort)?;
+            let readings = self.keys.unpack(table, &rows);
+            total += readings.len();
+            sort.push(Reading::to_sortable(&readings))?;
         }
-        let (sorted, mut latest, mut repeats) = (sorting.finish(), Latest::default(), 0);
-        let mut merge = sorted.merge().map_err(cannot_sort)?;
-        for _ in 0..sorted.len().div_ceil(BATCH_ROWS) {
-            let mut readings = merge.take(BATCH_ROWS).map_err(cannot_sort)?;
+        let sorted = Box::new(sort.finish()?);
+        let (mut trial, mut latest, mut repeats) = (sorted.clone(), Latest::default(), 0);
+        while let Some((batch, _)) = trial.next_batch()? {
+            let mut readings = Reading::from_sortable(&batch);
             repeats += admit(&mut latest, &mut readings).map_err(|clash| self.explain(clash))?;
         }
         *self.omitted.lock() = Omitted { repeats, voids: reader.sieve.voids };
-        let merge = sorted.merge().map_err(cannot_sort)?;
-        Ok(Supply::Sorted { merge, taken: 0, total: sorted.len() })
+        Ok(Supply::Sorted { sorted, taken: 0, total })
     }
 
     fn explain(&self, clash: Clash) -> Error {
@@ -158,9 +159,16 @@ impl Replay for Readings {
                 self.supply = Some(self.check(setting, rejects)?);
                 return self.next(setting, rejects);
             }
-            Some(Supply::Sorted { merge, taken, total }) => {
-                *taken = (*taken + BATCH_ROWS).min(*total);
-                merge.take(BATCH_ROWS).map_err(cannot_sort)?
+            Some(Supply::Sorted { sorted, taken, .. }) => {
+                // The sort may give short batches, and each costs a node a commit.
+                let mut readings = Vec::new();
+                while readings.len() < BATCH_ROWS
+                    && let Some((batch, _)) = sorted.next_batch()?
+                {
+                    readings.extend(Reading::from_sortable(&batch));
+                }
+                *taken += readings.len();
+                readings
             }
             Some(Supply::InOrder(reader)) => reader
                 .next(rejects)?
@@ -187,10 +195,6 @@ fn admit(latest: &mut Latest, readings: &mut Vec<Reading>) -> Result<u64, Clash>
         }
     }
     Ok(readings.drain(kept..).len() as u64)
-}
-
-fn cannot_sort(cause: io::Error) -> Error {
-    Error::Failed(format!("cannot sort the readings in a temporary file: {cause}"))
 }
 
 fn witness(table: &Table, ordinal: u64) -> Result<Option<Witness>, Error> {

@@ -33,6 +33,32 @@ pub enum Sequel {
     Conflict(Reading),
 }
 
+impl Reading {
+    /// As a batch to be sorted, with no dictionary of keys to be written beside it.
+    pub fn to_sortable(readings: &[Self]) -> Batch {
+        let numbers = |cell: fn(&Self) -> f64| Vec::from_iter(readings.iter().map(cell)).into();
+        Batch::new(vec![
+            numbers(|reading| reading.series.into()),
+            Vec::from_iter(readings.iter().map(|reading| reading.time)).into(),
+            numbers(|reading| reading.value),
+            // In halves, since a float cannot hold all 64 bits.
+            numbers(|reading| (reading.ordinal >> 32) as f64),
+            numbers(|reading| (reading.ordinal as u32).into()),
+        ])
+    }
+
+    pub fn from_sortable(batch: &Batch) -> Vec<Self> {
+        let [series, values, highs, lows] = [0, 2, 3, 4].map(|at| batch.columns()[at].numbers());
+        let reading = |(row, time): (usize, &Timestamp)| Self {
+            series: series[row] as u32,
+            time: *time,
+            value: values[row],
+            ordinal: (highs[row] as u64) << 32 | lows[row] as u64,
+        };
+        batch.columns()[reading::TIME].times().iter().enumerate().map(reading).collect()
+    }
+}
+
 impl Keys {
     /// Takes rows that were read by `Mapping::of_readings`.
     pub fn unpack(&mut self, table: &Table, rows: &Rows) -> Vec<Reading> {

@@ -10,6 +10,7 @@ use jadeflow_flow::{Batch, Error, Sorter, Timestamp};
 use crate::spool::{Place, Spool};
 
 /// Takes rows in any order. Rows of one time keep their order of arrival.
+#[derive(Clone)]
 pub struct DiskSort {
     time_column: usize,
     run_rows: usize,
@@ -19,7 +20,8 @@ pub struct DiskSort {
     spool: Option<Spool>,
 }
 
-/// The rows of a [`DiskSort`], in order.
+/// The rows of a [`DiskSort`], in order. A clone goes through the same rows again.
+#[derive(Clone)]
 pub struct Sorted {
     sort: DiskSort,
     /// For each run that goes on, the time up to which its rows have been loaded.
@@ -106,13 +108,16 @@ mod tests {
                 let times = Vec::from_iter(rows.iter().map(|row| row.0)).into();
                 sort.push(Batch::new(vec![times, Texts::from_iter(rows.iter().map(|row| &row.1)).into()])).unwrap();
             }
-            let (mut sorted, mut found) = (sort.finish().unwrap(), Vec::new());
-            while let Some((batch, _)) = sorted.next_batch().unwrap() {
-                let [times, names] = batch.columns() else { panic!("two columns") };
-                found.extend(times.times().iter().copied().zip(names.texts().iter().map(String::from)));
-            }
+            let sorted = sort.finish().unwrap();
             rows.sort_by_key(|row| row.0);
-            prop_assert_eq!(found, rows);
+            for mut sorted in [sorted.clone(), sorted] {
+                let mut found = Vec::new();
+                while let Some((batch, _)) = sorted.next_batch().unwrap() {
+                    let [times, names] = batch.columns() else { panic!("two columns") };
+                    found.extend(times.times().iter().copied().zip(names.texts().iter().map(String::from)));
+                }
+                prop_assert_eq!(&found, &rows);
+            }
         }
     }
 }
