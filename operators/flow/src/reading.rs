@@ -27,6 +27,11 @@ pub fn batch(keys: Texts, times: Vec<Timestamp>, values: Vec<f64>) -> Batch {
     Batch::new(vec![keys.into(), times.into(), values.into()])
 }
 
+/// A batch of no readings.
+pub fn none() -> Batch {
+    batch(Texts::repeat("", 0), Vec::new(), Vec::new())
+}
+
 /// The keys, times and values of a batch of readings.
 pub fn columns(readings: &Batch) -> (&Texts, &[Timestamp], &[f64]) {
     let columns = readings.columns();

@@ -4,9 +4,7 @@ use std::time::Duration;
 
 use jadeflow_actors::{Accepted, Actor, ActorRef, Context, Message};
 use jadeflow_connectors::SensorSource;
-use jadeflow_flow::{
-    Batch, Error, OpenSource, Polled, Position, Rejects, Source, Texts, codec, reading,
-};
+use jadeflow_flow::{Batch, Error, OpenSource, Polled, Position, Rejects, Source, codec, reading};
 use jadeflow_store::Sensor;
 use serde::{Deserialize, Serialize};
 
@@ -121,8 +119,7 @@ impl SensorPoller {
                 Polled::End => None,
             };
             if progress.rejected != self.committed.rejected {
-                let nothing = reading::batch(Texts::repeat("", 0), Vec::new(), Vec::new());
-                self.commit(nothing, &progress).await?;
+                self.commit(reading::none(), &progress).await?;
             }
             if !std::mem::replace(&mut is_ready, true) {
                 self.report_rejects();

@@ -6,9 +6,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use jadeflow_flow::codec;
-use rusqlite::{Connection, OptionalExtension, Row, Transaction, config::DbConfig};
-use serde::{Serialize, de::DeserializeOwned};
+use rusqlite::{Connection, Transaction, config::DbConfig};
 
 use crate::Error;
 
@@ -33,41 +31,6 @@ impl Store {
     pub fn open(path: &Path) -> Result<Self, Error> {
         Self::try_open(path)
             .map_err(|cause| Error::Open { path: path.into(), cause: cause.to_string() })
-    }
-
-    /// The record saved under `name`.
-    pub fn load<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, Error> {
-        let select = "SELECT value FROM records WHERE name = ?";
-        let bytes: Option<Vec<u8>> = self.read(|db| {
-            Ok::<_, Error>(db.query_row(select, [name], |row| row.get(0)).optional()?)
-        })?;
-        bytes.map(|bytes| codec::decode(&bytes).map_err(Error::damaged)).transpose()
-    }
-
-    /// The records whose names start with `prefix`, each with the rest of its name.
-    pub fn load_all<T: DeserializeOwned>(&self, prefix: &str) -> Result<Vec<(String, T)>, Error> {
-        let select = "SELECT substr(name, length(?1) + 1), value FROM records \
-                      WHERE substr(name, 1, length(?1)) = ?1";
-        self.read(|db| {
-            let decode = |row: &Row<'_>| {
-                let (name, bytes): (String, Vec<u8>) = row.try_into()?;
-                Ok((name, codec::decode(&bytes).map_err(Error::damaged)?))
-            };
-            db.prepare(select)?.query_and_then([prefix], decode)?.collect()
-        })
-    }
-
-    /// Durably removes a record.
-    pub fn remove(&self, name: &str) -> Result<(), Error> {
-        self.write(|db| Ok(db.execute("DELETE FROM records WHERE name = ?", [name]).map(drop)?))
-    }
-
-    /// Durably saves a record under `name`.
-    pub fn save(&self, name: &str, value: &impl Serialize) -> Result<(), Error> {
-        let bytes = codec::encode(value).map_err(Error::damaged)?;
-        self.write(|db| {
-            Ok(db.execute("REPLACE INTO records VALUES (?, ?)", (name, bytes)).map(drop)?)
-        })
     }
 
     /// Runs `change` as one transaction, which is on the disk when this returns.

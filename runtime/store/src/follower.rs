@@ -5,7 +5,7 @@ use std::{
     sync::atomic::{AtomicU64, Ordering},
 };
 
-use jadeflow_flow::{Batch, Timestamp, reading};
+use jadeflow_flow::{BATCH_ROWS, Batch, Timestamp, reading};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -24,6 +24,8 @@ pub struct Follower {
     frontier: Option<Timestamp>,
     /// The nanoseconds that the next scan spans.
     page: i64,
+    /// The last scan, if it has not all been yielded, and its next row.
+    rest: Option<(Batch, usize)>,
 }
 
 /// How far a follower has come. Save it together with whatever was made of the readings.
@@ -39,8 +41,11 @@ pub struct Place {
 pub struct News {
     /// Those that are new.
     pub readings: Batch,
-    /// How many others have corrected readings that it may have seen.
-    pub corrections: u64,
+    /// Those that take the place of readings that it may have seen.
+    pub corrections: Batch,
+    /// Whether the log was trimmed past its place. It has then missed any late readings and
+    /// corrections that were there.
+    pub is_overtaken: bool,
 }
 
 impl Follower {
@@ -55,27 +60,36 @@ impl Follower {
         let place = place.unwrap_or(Place { cursor: sensor.sequence(), latest: Timestamp::NULL });
         cursors.insert(id, place.cursor);
         let frontier = Some(Timestamp(place.latest.0.saturating_add(1)));
-        Self { sensor: sensor.clone(), id, place, frontier, page: Self::FIRST_PAGE }
+        Self { sensor: sensor.clone(), id, place, frontier, page: Self::FIRST_PAGE, rest: None }
     }
 
     /// The next readings, or `None` if it has seen all that are committed.
     pub fn poll(&mut self) -> Result<Option<News>, Error> {
+        if let Some((page, start)) = self.rest.take() {
+            return Ok(Some(self.yield_from(page, start)));
+        }
         let sensor = self.sensor.clone();
         // No commit may fall between the end of the log and a scan, or it would be seen twice.
         let _commits_wait = self.frontier.map(|_| lock(&sensor.0.cursors));
         let frontier = self.frontier.unwrap_or(Timestamp::MAX);
-        while let Some(entry) =
-            sensor.0.store.read(|db| log_entry(db, sensor.0.id, self.place.cursor))?
-        {
+        loop {
+            let entry = sensor.0.store.read(|db| log_entry(db, sensor.0.id, self.place.cursor))?;
+            let trimmed = sensor.trimmed()?;
+            if self.place.cursor < trimmed {
+                self.place.cursor = trimmed;
+                self.frontier = Some(self.place.latest.shifted(1));
+                return Ok(Some(News { is_overtaken: true, ..self.yielding(reading::none()) }));
+            }
+            let Some(entry) = entry else { break };
             self.place.cursor = entry.sequence;
-            let (times, is_correction) =
-                (reading::columns(&entry.readings).1, &entry.are_corrections);
-            let are_due = || times.iter().map(|time| *time < frontier).zip(is_correction);
-            let corrections = are_due().filter(|(due, corrects)| *due && **corrects).count() as u64;
-            let readings =
-                entry.readings.clone().filter(are_due().map(|(due, corrects)| due && !corrects));
-            if corrections > 0 || !readings.is_empty() {
-                return Ok(Some(self.yielding(readings, corrections)));
+            let times = reading::columns(&entry.readings).1;
+            let [readings, corrections] = [false, true].map(|wanted| {
+                let rows = times.iter().zip(&entry.are_corrections);
+                let kept = rows.map(|(time, corrects)| *time < frontier && *corrects == wanted);
+                entry.readings.clone().filter(kept)
+            });
+            if !readings.is_empty() || !corrections.is_empty() {
+                return Ok(Some(News { corrections, ..self.yielding(readings) }));
             }
         }
         let Some(frontier) = self.frontier else { return Ok(None) };
@@ -84,9 +98,7 @@ impl Follower {
             return Ok(None);
         };
         let page = self.scan_page(start)?;
-        let news = self.yielding(page, 0);
-        self.frontier = Some(self.place.latest.shifted(1));
-        Ok(Some(news))
+        Ok(Some(self.yield_from(page, 0)))
     }
 
     /// Its place after the readings polled so far.
@@ -99,10 +111,21 @@ impl Follower {
         lock(&self.sensor.0.cursors).insert(self.id, self.place.cursor);
     }
 
-    fn yielding(&mut self, readings: Batch, corrections: u64) -> News {
+    /// Yields about a batch of a page. It ends between two times, so that its place says where.
+    fn yield_from(&mut self, page: Batch, start: usize) -> News {
+        let times = reading::columns(&page).1;
+        let last = times.get(start + BATCH_ROWS - 1).copied().unwrap_or(Timestamp::MAX);
+        let end = times.partition_point(|time| *time <= last);
+        self.rest = (end < page.len()).then(|| (page.clone(), end));
+        let news = self.yielding(page.slice(start..end));
+        self.frontier = Some(self.place.latest.shifted(1));
+        news
+    }
+
+    fn yielding(&mut self, readings: Batch) -> News {
         let newest = reading::columns(&readings).1.iter().max();
         self.place.latest = self.place.latest.max(newest.copied().unwrap_or(Timestamp::NULL));
-        News { readings, corrections }
+        News { readings, corrections: reading::none(), is_overtaken: false }
     }
 
     /// Some readings from `start` on, in order of time.

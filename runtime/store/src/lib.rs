@@ -10,12 +10,14 @@ mod chunk;
 mod database;
 mod follower;
 mod head;
+mod records;
 mod sensor;
 
 use std::path::PathBuf;
 
 pub use database::Store;
 pub use follower::{Follower, News, Place};
+pub use records::{Changes, Entry};
 pub use sensor::Sensor;
 
 /// Why the store could not do as asked. Nothing was changed.

@@ -35,3 +35,16 @@ CREATE TABLE records (
     name  TEXT PRIMARY KEY,
     value BLOB NOT NULL
 ) STRICT;
+
+-- Ordered lists that roles keep, such as a graph's output that has yet to be taken.
+CREATE TABLE lists (
+    id   INTEGER PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE
+) STRICT;
+CREATE TABLE entries (
+    list   INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    tag    TEXT NOT NULL,
+    value  BLOB NOT NULL,
+    UNIQUE (list, number, tag)
+) STRICT;

@@ -133,6 +133,19 @@ impl Sensor {
         lock(&self.0.head).series.values().map(|series| series.latest).max()
     }
 
+    /// Readings before this may have been deleted.
+    pub fn expired_before(&self) -> Timestamp {
+        Timestamp::MIN
+    }
+
+    /// The number of the log's last entry that has been deleted.
+    pub(crate) fn trimmed(&self) -> Result<i64, Error> {
+        let select = "SELECT trimmed FROM sensors WHERE id = ?";
+        self.0
+            .store
+            .read(|db| Ok(db.prepare_cached(select)?.query_one([self.0.id], |row| row.get(0))?))
+    }
+
     /// The number of the log's last entry.
     pub(crate) fn sequence(&self) -> i64 {
         lock(&self.0.head).sequence

@@ -127,11 +127,11 @@ impl Worker {
         Ok(true)
     }
 
-    fn plausible(&mut self, News { readings, corrections }: News) -> Batch {
+    fn plausible(&mut self, News { readings, corrections, .. }: News) -> Batch {
         let horizon = Timestamp::now().shifted(self.tick.nanos()) + CLOCK_SKEW;
         let times = readings.columns()[reading::TIME].clone();
         let kept = readings.filter(times.times().iter().map(|time| *time < horizon));
-        self.trainer.count_skipped(times.len() - kept.len() + corrections as usize);
+        self.trainer.count_skipped(times.len() - kept.len() + corrections.len());
         kept
     }
 

@@ -97,9 +97,9 @@ impl Tap {
         }
         let mut corrections = self.rest.as_ref().map(|_| 0);
         if self.rest.is_none()
-            && let Some(News { readings, corrections: count }) = self.follower.poll()?
+            && let Some(News { readings, corrections: count, .. }) = self.follower.poll()?
         {
-            (self.rest, corrections) = (Some((readings, 0)), Some(count));
+            (self.rest, corrections) = (Some((readings, 0)), Some(count.len() as u64));
         }
         let (now, times) = (Timestamp::now(), part.selections()[self.selection].times.clone());
         if let Some(batch) = self.next_batch() {

@@ -45,7 +45,7 @@ fn corrections_are_counted_and_repeats_are_not() {
     readings[7].2 = None;
     commit(&sensor, &readings);
     let news = follower.poll().unwrap().unwrap();
-    assert_eq!((news.readings.len(), news.corrections), (0, 1));
+    assert_eq!((news.readings.len(), news.corrections.len()), (0, 1));
 }
 
 /// A device that boots with no clock stamps its first readings in 1970.
