@@ -44,6 +44,11 @@ impl Batch {
         self.columns.iter().map(Column::value_type).eq(schema.types())
     }
 
+    /// One row's cells, parted by commas, for people to read.
+    pub fn describe(&self, row: usize) -> String {
+        Vec::from_iter(self.columns.iter().map(|column| column.get(row).to_string())).join(",")
+    }
+
     /// The given rows, in the given order.
     pub fn take(&self, rows: &[u32]) -> Self {
         Self { columns: self.columns.iter().map(|column| column.take(rows)).collect() }

@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Batch, Error, Length, Schema};
+use crate::{Batch, Error, Field, Length, Schema, Texts, Type};
 
 /// How far into the future a stamp may lie, unless its source says. A file may hold tomorrow's prices.
 pub const fn usual_ahead(is_live: bool) -> Length {
@@ -100,6 +100,20 @@ pub struct Reject {
     pub text: String,
 }
 
+impl Reject {
+    /// The columns of a stream of them.
+    pub fn schema() -> Schema {
+        let fields = ["place", "reason", "text"].map(|name| Field::new(name, Type::Text));
+        Schema { fields: fields.into(), ..Schema::default() }
+    }
+
+    /// Some of them, as rows of that stream.
+    pub fn batch(rows: &[Self]) -> Batch {
+        let column = |cell: fn(&Self) -> &String| Texts::from_iter(rows.iter().map(cell)).into();
+        Batch::new(vec![column(|r| &r.place), column(|r| &r.reason), column(|r| &r.text)])
+    }
+}
+
 /// How many rows could not be read, and the first few of them.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rejects {
@@ -164,6 +178,9 @@ pub trait OpenSink: Send + Sync {
 /// Takes a standing graph's output.
 pub trait Appender: Send {
     /// Makes some rows visible and durable. Returns the position after them.
+    ///
+    /// [`Error::Input`] refuses them for good, and must leave none of them written. After any other
+    /// error the sink is opened again, and they are offered again.
     fn append(&mut self, batches: &[Batch]) -> Result<Position, Error>;
 }
 

@@ -19,6 +19,9 @@ pub enum Error {
     /// A disk, a device or a step failed. Trying again may help.
     #[error("{0}")]
     Failed(String),
+    /// A step of a standing graph panicked, and its state is spoilt.
+    #[error("{0}")]
+    Panic(String),
 }
 
 impl Error {

@@ -44,7 +44,9 @@ pub use error::{Error, Mistake, Mistakes, unknown};
 pub use expression::{Expression, Shift};
 pub use job::{Job, Partial, Scope, Selection};
 pub use key::Key;
-pub use operator::{Build, BuildOperator, Haste, Needs, Operator, Placement, StateLimit};
+pub use operator::{
+    Build, BuildOperator, Handover, Haste, Needs, Operator, Piece, Placement, StateLimit,
+};
 pub use period::Period;
 pub use plan::{Plan, Step};
 pub use registry::Registry;

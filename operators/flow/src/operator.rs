@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeSet, ops::RangeInclusive};
 
+use serde_bytes::ByteBuf;
+
 use crate::{
     Batch, Error, Length, Output, Registry, Schema, Settings, Timestamp,
     dataflow::Lineage,
@@ -66,11 +68,13 @@ pub trait Operator: Send {
 
     /// In a standing graph, has a step placed as [`Placement::Merged`] give up the state that
     /// `watermark` completes, for [`Self::take_over`] on the next tier. Rows for it are then late.
-    /// With `None` the watermark completes nothing, and the next tier is not told of it.
-    fn hand_over(&mut self, watermark: Timestamp) -> Result<Option<Vec<u8>>, Error> {
-        (watermark == Timestamp::MAX)
-            .then(|| self.end_rows().and_then(|()| self.snapshot()))
-            .transpose()
+    /// Returns how far that state goes, and its pieces. With `None` it completes nothing new.
+    fn hand_over(&mut self, watermark: Timestamp) -> Result<Option<Handover>, Error> {
+        if watermark < Timestamp::MAX {
+            return Ok(None);
+        }
+        self.end_rows()?;
+        Ok(Some((watermark, vec![(Timestamp::MIN, self.snapshot()?.into())])))
     }
 
     /// Whether [`Self::hand_over`] gives up all that it holds. Rows then wait for the watermark, so
@@ -79,10 +83,16 @@ pub trait Operator: Send {
         false
     }
 
-    /// Adds what was handed over, but for what the watermark `since` had completed already. Returns
+    /// Adds a piece that was handed over, but for what the watermark `since` had completed already. Returns
     /// how many groups of rows that left out.
     fn take_over(&mut self, state: &[u8], since: Timestamp) -> Result<u64, Error> {
         if since == Timestamp::MAX { Ok(1) } else { self.restore(state).map(|()| 0) }
+    }
+
+    /// How far back it reaches: input from `time` on changes no output before this, and output from
+    /// `time` on rests on no input before this. Without such a bound its output cannot be revised.
+    fn reach(&self, time: Timestamp) -> Option<Timestamp> {
+        (self.placement() == Placement::Local && !self.needs_order()).then_some(time)
     }
 
     /// The columns of an input that it needs to produce the `wanted` output columns. The time, and
@@ -96,6 +106,12 @@ pub trait Operator: Send {
         Placement::Central
     }
 }
+
+/// Some of an aggregate's state, and the time at which its rows begin. A window has one for each pane.
+pub type Piece = (Timestamp, ByteBuf);
+
+/// A watermark, and the pieces that it completes.
+pub type Handover = (Timestamp, Vec<Piece>);
 
 /// What a step of a live graph cannot wait for.
 #[derive(Debug, Clone, Copy)]

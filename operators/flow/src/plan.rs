@@ -1,6 +1,6 @@
 //! A graph as data.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -37,6 +37,24 @@ pub struct Step {
     pub inputs: Vec<String>,
     /// Its settings, as a JSON object.
     pub parameters: String,
+}
+
+impl Plan {
+    /// The sinks that are `wanted`, with all that feeds them and nothing else.
+    pub fn leading_to(&self, wanted: impl Fn(&Step) -> bool) -> Self {
+        let sinks = Vec::from_iter(self.sinks.iter().filter(|sink| wanted(sink)).cloned());
+        let (mut needed, mut unseen) = (BTreeSet::new(), Vec::from_iter(&sinks));
+        while let Some(step) = unseen.pop() {
+            for id in step.feeders().filter(|id| needed.insert((*id).to_owned())) {
+                unseen.extend(self.steps.iter().find(|step| step.id == id));
+            }
+        }
+        let mut plan = Self { sinks, ..self.clone() };
+        plan.sources.retain(|source| needed.contains(&source.id));
+        plan.steps.retain(|step| needed.contains(&step.id));
+        plan.tables.retain(|id, _| needed.contains(id));
+        plan
+    }
 }
 
 impl Step {

@@ -71,7 +71,7 @@ impl From<Error> for Refusal {
         match error {
             Error::Invalid(mistakes) => Self::Plan(mistakes),
             Error::Input(_) | Error::Limit(_) => Self::Invalid(error.to_string()),
-            Error::Failed(_) => Self::Failed(error.to_string()),
+            Error::Failed(_) | Error::Panic(_) => Self::Failed(error.to_string()),
         }
     }
 }
@@ -135,7 +135,7 @@ impl From<Error> for Setback {
         match error {
             Error::Invalid(_) => Self::UnknownPlan,
             Error::Limit(_) => Self::TooLarge,
-            Error::Input(_) | Error::Failed(_) => Self::Failed,
+            Error::Input(_) | Error::Failed(_) | Error::Panic(_) => Self::Failed,
         }
     }
 }

@@ -43,7 +43,9 @@ pub use master::Master;
 pub use offer::Offer;
 pub use registration::Retire;
 pub use service::{Call, CounterOffer, Deploy, Undeploy};
-pub use standing::{Declared, GraphStatus, Keeper, ListGraphs, Seat, Submit, build_part};
+pub use standing::{
+    Declared, GraphStatus, Keeper, ListGraphs, Seat, Submit, Submitted, build_part,
+};
 pub use status::{
     ClusterStatus, DescribeModel, FanoutStatus, ListClusters, ListNodes, ListServices, ListShares,
     ModelStatus, NodeStatus, SensorState, SensorStatus, ServiceState, ServiceStatus, ShareStatus,

@@ -70,7 +70,7 @@ pub use jadeflow_actors as actors;
 pub use jadeflow_derive::Row;
 pub use jadeflow_fleet::{
     CounterOffer, FanoutStatus, GraphStatus, Input, ModelStatus, NodeStatus, Offer, Reading,
-    SensorState, SensorStatus, ServiceState, ServiceStatus, Setback, ShareStatus,
+    SensorState, SensorStatus, ServiceState, ServiceStatus, Setback, ShareStatus, Submitted,
 };
 pub use jadeflow_flow as flow;
 pub use jadeflow_flow::{

@@ -11,15 +11,16 @@ use jadeflow_flow::{
 };
 
 use crate::{
-    Client, Error, Graph, GraphStatus, Registry, Topology, client::ask, graph::Draft, job,
-    off_thread,
+    Client, Error, Graph, GraphStatus, Registry, Submitted, Topology, client::ask, graph::Draft,
+    job, off_thread,
 };
 
 impl Client {
     /// Has the fleet keep `graph` running, in place of any of that name. It outlasts restarts.
     ///
-    /// A graph that is unchanged goes on undisturbed. Any other begins from the stored history.
-    pub async fn submit(&self, name: &str, graph: &Graph) -> Result<(), Error> {
+    /// Each sink whose steps are all unchanged goes on with their state. The others begin from the
+    /// stored history.
+    pub async fn submit(&self, name: &str, graph: &Graph) -> Result<Submitted, Error> {
         if self.topology.graphs.contains_key(name) {
             return Err(Error::Invalid(format!(
                 "graph {name} is in the topology; change it there"
@@ -29,13 +30,13 @@ impl Client {
         let check = move || Ok((prepare(&draft)?, seat_of(&draft, &topology)?, draft));
         let (plan, seat, draft) = off_thread(check).await?;
         let submit = Submit { name: name.to_owned(), plan: Some(plan) };
-        match self.keeper(&seat)?.ask(submit).await? {
+        let submitted = match self.keeper(&seat)?.ask(submit).await? {
             Err(Refusal::Plan(mistakes)) => draft.judge(Err(mistakes))?,
             outcome => outcome?,
-        }
+        };
         // It may have been pinned elsewhere before.
         let elsewhere = self.seats_with(name).await.into_iter().filter(|other| *other != seat);
-        self.remove_from(elsewhere, name).await
+        self.remove_from(elsewhere, name).await.map(|()| submitted)
     }
 
     /// Ends a graph that was submitted. What it has written stays.

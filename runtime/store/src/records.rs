@@ -8,7 +8,8 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{Error, Store};
 
-const IN_LIST: &str = "list = (SELECT id FROM lists WHERE name = ?1)";
+const IN_RANGE: &str =
+    "list = (SELECT id FROM lists WHERE name = ?1) AND number >= ?2 AND number < ?3";
 
 /// One element of a list. A list is in order of number, and then of tag.
 #[derive(Debug, Clone)]
@@ -112,10 +113,8 @@ impl Store {
         numbers: Range<i64>,
         bytes: usize,
     ) -> Result<Vec<Entry>, Error> {
-        let select = format!(
-            "SELECT number, tag, value FROM entries \
-             WHERE {IN_LIST} AND number >= ?2 AND number < ?3 ORDER BY number, tag"
-        );
+        let select =
+            format!("SELECT number, tag, value FROM entries WHERE {IN_RANGE} ORDER BY number, tag");
         self.read(|db| {
             let mut select = db.prepare_cached(&select)?;
             let mut rows = select.query((list, numbers.start, numbers.end))?;
@@ -133,12 +132,26 @@ impl Store {
         })
     }
 
+    /// Those of `numbers` at which a list has an entry with this tag.
+    pub fn numbers_of(
+        &self,
+        list: &str,
+        numbers: Range<i64>,
+        tag: &str,
+    ) -> Result<Vec<i64>, Error> {
+        let select = format!("SELECT number FROM entries WHERE {IN_RANGE} AND tag = ?4");
+        self.read(|db| {
+            let mut select = db.prepare_cached(&select)?;
+            let found =
+                select.query_map((list, numbers.start, numbers.end, tag), |row| row.get(0))?;
+            Ok(found.collect::<Result<_, _>>()?)
+        })
+    }
+
     /// The bytes of the values among `numbers` in a list.
     pub fn size_of(&self, list: &str, numbers: Range<i64>) -> Result<u64, Error> {
-        let select = format!(
-            "SELECT coalesce(sum(length(value)), 0) FROM entries \
-             WHERE {IN_LIST} AND number >= ?2 AND number < ?3"
-        );
+        let select =
+            format!("SELECT coalesce(sum(length(value)), 0) FROM entries WHERE {IN_RANGE}");
         self.read(|db| {
             let mut select = db.prepare_cached(&select)?;
             let size: i64 =
@@ -168,8 +181,7 @@ impl Change {
                 db.prepare_cached(put)?.execute((name, number, tag, value))
             }
             Self::Clear(numbers) => {
-                let delete =
-                    format!("DELETE FROM entries WHERE {IN_LIST} AND number >= ?2 AND number < ?3");
+                let delete = format!("DELETE FROM entries WHERE {IN_RANGE}");
                 db.prepare_cached(&delete)?.execute((name, numbers.start, numbers.end))
             }
         }

@@ -1,12 +1,14 @@
 //! A plan's operators, built and wired together.
 
 mod confine;
+mod guard;
 mod sensors;
 mod stage;
 mod wiring;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use guard::Guard;
 pub(crate) use sensors::Lineage;
 pub use stage::Output;
 use stage::{Downstream, SavedStage};
@@ -14,7 +16,7 @@ pub(crate) use stage::{Duty, Stage};
 
 use crate::{
     Batch, Error, Mistakes, Needs, Operator, Placement, Plan, Registry, Reject, Schema, StateLimit,
-    Texts, Timestamp,
+    Timestamp,
 };
 
 /// Takes a batch for the sink with that number.
@@ -76,10 +78,8 @@ impl Dataflow {
         rows: &[Reject],
         sinks: &mut Deliver,
     ) -> Result<(), Error> {
-        let column = |cell: fn(&Reject) -> &String| Texts::from_iter(rows.iter().map(cell)).into();
-        let columns = vec![column(|r| &r.place), column(|r| &r.reason), column(|r| &r.text)];
         let stream = self.sources[source] + 1;
-        self.downstream(sinks).pass(stream, Batch::new(columns))
+        self.downstream(sinks).pass(stream, Reject::batch(rows))
     }
 
     /// Says that a source's rows before `watermark` have all come, and emits what that completes.

@@ -77,6 +77,11 @@ impl Dataflow {
         }
     }
 
+    /// Whether a stream comes from a sensor row by row.
+    pub(crate) fn reads_sensor(&self, stream: usize) -> bool {
+        self.streams[stream].lineage.is_some()
+    }
+
     fn stages_reading(&self, source: usize) -> Vec<usize> {
         let is_from_it = |input: &usize| {
             self.streams[*input].lineage.is_some_and(|it| it.stream == self.sources[source])

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Deliver, Reader, Stream};
+use super::{Deliver, Guard, Reader, Stream};
 use crate::{Batch, Error, Operator, Sorter, StateLimit, Timestamp};
 
 pub(crate) struct Stage {
@@ -28,6 +28,8 @@ pub(crate) struct Stage {
     /// Set where a job is cut: the operator gathers rows, and is told of no watermark.
     pub is_gathering: bool,
     pub duty: Duty,
+    /// Present in a standing graph.
+    pub guard: Option<Guard>,
 }
 
 /// What one part of a standing graph does of a stage.
@@ -129,7 +131,9 @@ impl Stage {
         let downstream = Downstream { sinks: downstream.sinks, ..downstream };
         let mut output = Output { downstream, stream, input, late_streams, late: &mut self.late };
         let outcome = match self.sorters.get_mut(input).zip(time_column) {
-            None => self.operator.process(input, batch, &mut output),
+            None => Guard::pass(&mut self.guard, &self.id, batch, |rows| {
+                self.operator.process(input, rows, &mut output)
+            }),
             Some((sorter, column)) => {
                 sorter.push(output.without_late(batch, column, self.watermark)?);
                 self.limit.check(sorter.held(), "rows that wait for the watermark")
@@ -154,7 +158,11 @@ impl Stage {
         let until = if is_strict { watermark.shifted(-1) } else { watermark };
         let mut advance = || {
             for (input, sorter) in self.sorters.iter_mut().enumerate() {
-                sorter.release(until, |rows| self.operator.process(input, rows, &mut output))?;
+                sorter.release(until, |rows| {
+                    Guard::pass(&mut self.guard, &self.id, rows, |rows| {
+                        self.operator.process(input, rows, &mut output)
+                    })
+                })?;
             }
             match self.is_gathering {
                 true => Ok(Timestamp::MIN),

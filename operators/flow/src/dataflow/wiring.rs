@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::{Dataflow, Duty, Lineage, Reader, Stage, Stream};
 use crate::{
-    Build, BuildOperator, Field, Mistakes, Placement, Plan, Registry, Schema, Selection, Sorter,
-    StateLimit, Step, Timestamp, Type,
+    Build, BuildOperator, Mistakes, Placement, Plan, Registry, Reject, Schema, Selection, Sorter,
+    StateLimit, Step, Timestamp,
     plan::{LATE, REJECTED},
     steps::Filter,
     unknown,
@@ -40,9 +40,7 @@ impl Dataflow {
                 dataflow.streams[stream].lineage =
                     is_sensor.then_some(Lineage { stream, is_untouched: true, has_unit });
             }
-            let fields = ["place", "reason", "text"].map(|name| Field::new(name, Type::Text));
-            let schema = Schema { fields: fields.into(), ..Schema::default() };
-            dataflow.add_stream(format!("{}.{REJECTED}", source.id), schema);
+            dataflow.add_stream(format!("{}.{REJECTED}", source.id), Reject::schema());
         }
         for step in in_flow_order(plan, mistakes) {
             dataflow.add_stage(step, registry, limit, mistakes);
@@ -128,6 +126,7 @@ impl Dataflow {
             late: 0,
             is_gathering: false,
             duty: Duty::Here,
+            guard: None,
         });
         Some(())
     }

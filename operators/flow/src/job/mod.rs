@@ -7,6 +7,8 @@ mod cut;
 mod selection;
 mod sourced;
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -15,7 +17,8 @@ pub use selection::{Scope, Selection};
 pub(crate) use sourced::Sourced;
 
 use crate::{
-    Area, Batch, Deliver, Error, Plan, Registry, Schema, StateLimit, Table, Timestamp, Zone,
+    Area, Batch, Deliver, Error, Piece, Plan, Registry, Schema, StateLimit, Table, Timestamp, Zone,
+    dataflow::Stage,
     reading::{self, Margin, Meaning},
 };
 
@@ -47,6 +50,14 @@ impl Job {
     /// The readings that it is about. Other methods know each by its place here.
     pub fn selections(&self) -> &[Selection] {
         &self.built.selections
+    }
+
+    /// Leaves out of each selection the readings that are not in `times`. Call it first.
+    pub fn narrow(&mut self, times: &Range<Timestamp>) {
+        for Selection { times: own, .. } in &mut self.built.selections {
+            let start = own.start.max(times.start);
+            *own = start..own.end.min(times.end).max(start);
+        }
     }
 
     /// Whether its result can reveal a selection's series keys.
@@ -117,18 +128,18 @@ impl Job {
     }
 
     /// This tier's contribution to the one above.
-    pub fn into_partial(mut self) -> Result<Partial, Error> {
-        self.advance_all(Timestamp::MAX, &mut ignore)?;
-        // An answer has no count of late rows, so it would pass for whole.
-        if self.built.dataflow.late() > 0 {
-            let cause = "a step moved rows back in time, which made them late for another";
-            return Err(Error::Input(cause.to_owned()));
-        }
-        let snapshot = |cut: &usize| {
-            let operator = &mut self.built.dataflow.stages[*cut].operator;
+    pub fn into_partial(self) -> Result<Partial, Error> {
+        let snapshot = |Stage { operator, .. }: &mut Stage| {
             operator.end_rows().and_then(|()| operator.snapshot()).map(ByteBuf::from)
         };
-        self.cut.stages.iter().map(snapshot).collect::<Result<_, _>>().map(Partial)
+        self.end(snapshot).map(Partial)
+    }
+
+    /// A node's contribution as a standing graph hands it over, for each step at the cut.
+    pub fn into_pieces(self) -> Result<Vec<Vec<Piece>>, Error> {
+        self.end(|stage| {
+            Ok(stage.operator.hand_over(Timestamp::MAX)?.unzip().1.unwrap_or_default())
+        })
     }
 
     /// Runs the rest of the plan, at the top tier. Gives a table for each sink.
@@ -145,6 +156,17 @@ impl Job {
         self.built.feed_tables(&mut keep)?;
         self.advance_all(Timestamp::MAX, &mut keep)?;
         Ok(answer)
+    }
+
+    /// Ends every stream, and has each step at the cut `give` what it holds.
+    fn end<T>(mut self, give: impl Fn(&mut Stage) -> Result<T, Error>) -> Result<Vec<T>, Error> {
+        self.advance_all(Timestamp::MAX, &mut ignore)?;
+        // An answer has no count of late rows, so it would pass for whole.
+        if self.built.dataflow.late() > 0 {
+            let cause = "a step moved rows back in time, which made them late for another";
+            return Err(Error::Input(cause.to_owned()));
+        }
+        self.cut.stages.iter().map(|cut| give(&mut self.built.dataflow.stages[*cut])).collect()
     }
 
     fn advance_all(&mut self, watermark: Timestamp, sinks: &mut Deliver) -> Result<(), Error> {

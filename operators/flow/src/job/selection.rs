@@ -63,6 +63,9 @@ impl Selection {
     /// The `type` of such a source.
     pub const OPERATOR: &str = "sensor";
 
+    /// The settings that say how long a standing graph waits for its readings.
+    pub const TIMING: [&str; 3] = ["lateness", "idle", "patience"];
+
     /// What the `area` column shows of a node's area.
     pub(super) fn shown<'a>(&self, area: &'a Area) -> &'a str {
         area.truncated(self.area_depth.unwrap_or(usize::MAX))
@@ -75,7 +78,7 @@ impl Selection {
         let (min_fidelity, max_interval) =
             (settings.optional("min_fidelity"), settings.optional("max_interval"));
         // These matter only in a standing graph, whose file may be tried as a job.
-        let _: [Option<Length>; 2] = ["lateness", "idle"].map(|key| settings.optional(key));
+        let _: [Option<Length>; 3] = Self::TIMING.map(|key| settings.optional(key));
         let zone: Zone = settings.optional("tz").unwrap_or_default();
         let mut bound = |key| {
             let text: String = settings.optional(key)?;

@@ -1,6 +1,6 @@
 //! What a part lets out of its node, so that the node's owner can refuse it.
 
-use super::{Outlet, Part};
+use super::Part;
 use crate::{Needs, Placement, reading};
 
 /// What of a selection's readings can be learned from a part's links.
@@ -16,7 +16,8 @@ impl Part {
     /// What leaves this post of a selection. Its own sinks do not count.
     pub fn exposure(&self, selection: usize) -> Exposure {
         let (dataflow, source) = (&self.built.dataflow, self.built.sensors[selection]);
-        let exits = self.outlets.iter().filter_map(Outlet::link).map(|link| link.stream);
+        let exits = self.outlets.iter().zip(&dataflow.sinks);
+        let exits = exits.filter_map(|(outlet, stream)| outlet.link().map(|_| *stream));
         let needs = dataflow.needs_of(exits.clone().map(|stream| (stream, Needs::All)));
 
         // For each stream, whether it is made from the selection, and whether with no aggregate.

@@ -6,21 +6,31 @@
 //! - over the tiers, as a job is: aggregates travel up as their windows close;
 //! - by [`Pins`], where rows travel from one named place to another.
 
+mod editions;
 mod exposure;
 mod layout;
+mod reach;
+mod suspects;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
 
 use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
 
+pub use editions::Edition;
 pub use exposure::Exposure;
 use layout::Layout;
 pub use layout::{Pins, Post};
+pub use reach::Reach;
 
 use crate::{
-    Area, Batch, Deliver, Error, Length, Plan, Registry, Schema, Selection, Snapshot, Sorter,
-    StateLimit, Timestamp, Zone, dataflow::Duty, job::Sourced, reading::Meaning,
+    Area, Batch, Deliver, Error, Length, Piece, Plan, Registry, Schema, Selection, Snapshot,
+    Sorter, StateLimit, Timestamp, Zone,
+    dataflow::{Duty, Guard},
+    job::Sourced,
+    reading::Meaning,
 };
 
 /// What travels on a link.
@@ -28,17 +38,43 @@ use crate::{
 pub enum Item {
     /// Some rows.
     Rows(Batch),
-    /// Some of an aggregate's state, to be merged into the next tier's.
-    State(ByteBuf),
+    /// All of an aggregate's state that begins in a span of time, for the next tier to merge. Where
+    /// a graph revises its windows, it replaces what was sent for that span before.
+    State(Range<Timestamp>, Vec<Piece>),
     /// All that this watermark completes has been sent.
     Watermark(Timestamp),
+    /// A watermark from a tier that closes windows in spite of those who are away.
+    Closing {
+        /// The watermark.
+        closed: Timestamp,
+        /// The state before this has everyone's share.
+        whole: Timestamp,
+    },
+}
+
+impl Item {
+    /// The state of a span, in items of a size that suits a slow link.
+    pub fn states(span: Range<Timestamp>, pieces: Vec<Piece>) -> Vec<Self> {
+        const ITEM_BYTES: usize = 256 << 10;
+        let (mut items, mut start, mut gathered, mut bytes) = (vec![], span.start, vec![], 0);
+        for piece in pieces {
+            if bytes >= ITEM_BYTES {
+                items.push(Self::State(start..piece.0, std::mem::take(&mut gathered)));
+                (start, bytes) = (piece.0, 0);
+            }
+            bytes += piece.1.len();
+            gathered.push(piece);
+        }
+        items.push(Self::State(start..span.end, gathered));
+        items
+    }
 }
 
 /// One stream's way between two posts.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Link {
-    /// The stream's number. Each is higher than those that it is made from.
-    pub stream: usize,
+    /// The stream's name.
+    pub stream: String,
     /// Where it comes from.
     pub from: Post,
     /// Where it goes.
@@ -68,6 +104,10 @@ pub struct Part {
     selections: Vec<usize>,
     inlets: Vec<Link>,
     outlets: Vec<Outlet>,
+    /// The stream of each inlet.
+    entrances: Vec<usize>,
+    layout: Layout,
+    post: Post,
     progress: Progress,
     /// What has come of the calls so far, by outlet.
     output: Vec<(usize, Item)>,
@@ -76,15 +116,21 @@ pub struct Part {
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Progress {
     /// For each inlet, the senders that it waits for, and their watermarks.
-    senders: Vec<BTreeMap<String, Timestamp>>,
-    /// For each outlet, the watermark that it was last checked at.
-    sent: Vec<Timestamp>,
+    senders: BTreeMap<Link, BTreeMap<String, Timestamp>>,
+    /// The watermark that was last sent on each link.
+    sent: BTreeMap<Link, Timestamp>,
     late: u64,
 }
 
-/// A part's state.
+/// A part's state. It knows all by name, so it also fits a plan from which sinks have been taken.
 #[derive(Serialize, Deserialize)]
-pub struct SavedPart(Snapshot, Vec<Timestamp>, Progress);
+pub struct SavedPart(Snapshot, BTreeMap<String, Timestamp>, Progress);
+
+impl Progress {
+    fn sent(&self, link: &Link) -> Timestamp {
+        self.sent.get(link).copied().unwrap_or(Timestamp::MIN)
+    }
+}
 
 impl SavedPart {
     /// How much of it is the operators' own.
@@ -106,7 +152,7 @@ impl Part {
         let pins = Pins::take(&mut plan)?;
         let built = Sourced::build(&plan, registry, StateLimit::DEFAULT)?;
         let layout = Layout::find(&plan, &pins, &built)?;
-        let mut part = Self::confine(built, &layout, post);
+        let mut part = Self::confine(built, layout, post);
         match saved {
             Some(saved) => part.restore(saved)?,
             None => part.run(|built, sinks| built.feed_tables(sinks))?,
@@ -124,6 +170,12 @@ impl Part {
         &self.selections
     }
 
+    /// The id of a selection's source.
+    pub fn source_id(&self, selection: usize) -> &str {
+        let dataflow = &self.built.dataflow;
+        &dataflow.streams[dataflow.sources[self.built.sensors[selection]]].name
+    }
+
     /// The links that lead here.
     pub fn inlets(&self) -> &[Link] {
         &self.inlets
@@ -132,6 +184,11 @@ impl Part {
     /// Where its output goes.
     pub fn outlets(&self) -> &[Outlet] {
         &self.outlets
+    }
+
+    /// Whether what comes in by an inlet may lead to output for an outlet.
+    pub fn may_feed(&self, inlet: usize, outlet: usize) -> bool {
+        self.entrances[inlet] <= self.built.dataflow.sinks[outlet]
     }
 
     /// Tells its steps what a selection's values are, before it takes any.
@@ -157,7 +214,7 @@ impl Part {
 
     /// Names all that send on an inlet. Its watermark is the lowest of theirs.
     pub fn expect(&mut self, inlet: usize, senders: &BTreeSet<String>) -> Result<(), Error> {
-        let known = &mut self.progress.senders[inlet];
+        let known = self.senders_mut(inlet);
         if known.keys().eq(senders) {
             return Ok(());
         }
@@ -168,26 +225,26 @@ impl Part {
 
     /// Whether an inlet waits for another sender than this one.
     pub fn is_ahead(&self, inlet: usize, sender: &str) -> bool {
-        let senders = &self.progress.senders[inlet];
-        senders.get(sender) > senders.values().min()
+        let senders = self.progress.senders.get(&self.inlets[inlet]);
+        senders.is_some_and(|senders| senders.get(sender) > senders.values().min())
     }
 
     /// Takes the next item from an expected sender. State behind that sender's own watermark is
     /// late, so one that starts again from its history counts nothing twice.
     pub fn receive(&mut self, inlet: usize, sender: &str, item: Item) -> Result<(), Error> {
-        let (stream, dataflow) = (self.inlets[inlet].stream, &mut self.built.dataflow);
-        let Some(reached) = self.progress.senders[inlet].get_mut(sender) else { return Ok(()) };
+        let Some(&reached) = self.senders_mut(inlet).get(sender) else { return Ok(()) };
+        let (stream, dataflow) = (self.entrances[inlet], &mut self.built.dataflow);
         let fits = matches!(&item, Item::Rows(rows) if rows.fits(&dataflow.streams[stream].schema));
         match (item, dataflow.merging_stage(stream)) {
             (Item::Watermark(watermark), _) => {
-                *reached = watermark.max(*reached);
+                self.senders_mut(inlet).insert(sender.to_owned(), watermark.max(reached));
                 self.advance_inlet(inlet)
             }
-            (Item::State(state), Some(stage)) => {
+            (Item::State(_, pieces), Some(stage)) => pieces.iter().try_for_each(|(_, piece)| {
                 self.progress.late +=
-                    stage.operator.take_over(&state, stage.watermark.max(*reached))?;
+                    stage.operator.take_over(piece, stage.watermark.max(reached))?;
                 Ok(())
-            }
+            }),
             (Item::Rows(batch), None) if fits => {
                 self.run(|built, sinks| built.dataflow.push_stream(stream, batch, sinks))
             }
@@ -198,27 +255,45 @@ impl Part {
     /// Everything that it has made since the last call, with the number of its outlet.
     pub fn take_output(&mut self) -> Result<Vec<(usize, Item)>, Error> {
         for (number, outlet) in self.outlets.iter().enumerate() {
-            let Outlet::Link(Link { stream, .. }) = outlet else { continue };
-            let (dataflow, sent) = (&mut self.built.dataflow, &mut self.progress.sent[number]);
-            let watermark = dataflow.reached(*stream);
-            if std::mem::replace(sent, watermark) >= watermark {
+            let Outlet::Link(link) = outlet else { continue };
+            let (sent, dataflow) = (self.progress.sent(link), &mut self.built.dataflow);
+            let mut watermark = dataflow.reached(dataflow.sinks[number]);
+            if watermark <= sent {
                 continue;
             }
-            if let Some(stage) = dataflow.merging_stage(*stream) {
-                let Some(state) = stage.operator.hand_over(watermark)? else { continue };
-                self.output.push((number, Item::State(state.into())));
+            if let Some(stage) = dataflow.merging_stage(dataflow.sinks[number]) {
+                let Some((until, pieces)) = stage.operator.hand_over(watermark)? else { continue };
+                watermark = until;
+                let states = (!pieces.is_empty()).then(|| Item::states(sent..until, pieces));
+                self.output.extend(states.into_iter().flatten().map(|state| (number, state)));
             }
             self.output.push((number, Item::Watermark(watermark)));
+            self.progress.sent.insert(link.clone(), watermark);
         }
         Ok(std::mem::take(&mut self.output))
+    }
+
+    /// The watermark that it last sent on a link.
+    pub fn sent(&self, link: &Link) -> Timestamp {
+        self.progress.sent(link)
     }
 
     /// The event time that all of its input has reached.
     pub fn watermark(&self) -> Timestamp {
         let dataflow = &self.built.dataflow;
-        let read = self.selections.iter().map(|at| dataflow.sources[self.built.sensors[*at]]);
-        let streams = read.chain(self.inlets.iter().map(|link| link.stream));
-        streams.map(|stream| dataflow.reached(stream)).min().unwrap_or(Timestamp::MAX)
+        let read = self.selections.iter().map(|selection| self.watermark_of(*selection));
+        let received = self.entrances.iter().map(|stream| dataflow.reached(*stream));
+        read.chain(received).min().unwrap_or(Timestamp::MAX)
+    }
+
+    /// The watermark that a selection was last given.
+    pub fn watermark_of(&self, selection: usize) -> Timestamp {
+        self.built.dataflow.watermarks[self.built.dataflow.sources[self.built.sensors[selection]]]
+    }
+
+    /// The columns of what goes to an outlet.
+    pub fn sink_schema(&self, outlet: usize) -> &Schema {
+        self.built.dataflow.sink_schema(outlet)
     }
 
     /// How many rows, or windows' worth of them from a tier below, came too late to be used.
@@ -229,17 +304,21 @@ impl Part {
     /// Its state. Take its output first.
     pub fn save(&self) -> Result<SavedPart, Error> {
         let dataflow = &self.built.dataflow;
-        Ok(SavedPart(dataflow.snapshot()?, dataflow.watermarks.clone(), self.progress.clone()))
+        let names = dataflow.streams.iter().map(|stream| stream.name.clone());
+        let watermarks = names.zip(dataflow.watermarks.iter().copied()).collect();
+        Ok(SavedPart(dataflow.snapshot()?, watermarks, self.progress.clone()))
     }
 
-    fn confine(mut built: Sourced, layout: &Layout, post: &Post) -> Self {
+    fn confine(mut built: Sourced, layout: Layout, post: &Post) -> Self {
         let dataflow = &mut built.dataflow;
         let mut links = BTreeSet::new();
         let mut link = |stream: usize, from: Option<&Post>, to: &Post| {
             let from = from.filter(|from| *from != to).cloned();
-            links.extend(from.map(|from| Link { stream, from, to: to.clone() }));
+            let name = dataflow.streams[stream].name.clone();
+            links.extend(from.map(|from| (stream, Link { stream: name, from, to: to.clone() })));
         };
         for (index, stage) in dataflow.stages.iter_mut().enumerate() {
+            stage.guard = Some(Guard::default());
             let home = layout.streams[stage.output].as_ref();
             if layout.merged.contains(&index) {
                 link(stage.output, Some(&Post::Node), &Post::Cluster);
@@ -264,21 +343,19 @@ impl Part {
                 exits.push(*stream);
             }
         }
-        for link in links.iter().filter(|link| link.from == *post) {
+        for (stream, link) in links.iter().filter(|(_, link)| link.from == *post) {
             outlets.push(Outlet::Link(link.clone()));
-            exits.push(link.stream);
+            exits.push(*stream);
         }
         dataflow.confine(exits);
 
-        let inlets: Vec<_> = links.into_iter().filter(|link| link.to == *post).collect();
+        let (entrances, inlets) = links.into_iter().filter(|(_, link)| link.to == *post).unzip();
         let is_here = |at: &usize| {
             layout.streams[dataflow.sources[built.sensors[*at]]].as_ref() == Some(post)
         };
         let selections = (0..built.sensors.len()).filter(is_here).collect();
-        let (senders, sent) =
-            (vec![BTreeMap::new(); inlets.len()], vec![Timestamp::MIN; outlets.len()]);
-        let progress = Progress { senders, sent, late: 0 };
-        Self { built, selections, inlets, outlets, progress, output: Vec::new() }
+        let (post, progress, output) = (post.clone(), Progress::default(), Vec::new());
+        Self { built, selections, inlets, outlets, entrances, layout, post, progress, output }
     }
 
     fn restore(
@@ -286,19 +363,22 @@ impl Part {
         SavedPart(snapshot, watermarks, progress): SavedPart,
     ) -> Result<(), Error> {
         let dataflow = &mut self.built.dataflow;
-        let lengths = [watermarks.len(), progress.senders.len(), progress.sent.len()];
-        if lengths != [dataflow.watermarks.len(), self.inlets.len(), self.outlets.len()] {
-            return Err(Error::Input("the saved state is of another graph".to_owned()));
-        }
         dataflow.restore(&snapshot)?;
-        (dataflow.watermarks, self.progress) = (watermarks, progress);
+        let saved = dataflow.streams.iter().map(|stream| watermarks.get(&stream.name).copied());
+        let foreign = || Error::Input("the saved state is of another graph".to_owned());
+        dataflow.watermarks = saved.collect::<Option<_>>().ok_or_else(foreign)?;
+        self.progress = progress;
         self.built.tables.clear();
         Ok(())
     }
 
+    fn senders_mut(&mut self, inlet: usize) -> &mut BTreeMap<String, Timestamp> {
+        self.progress.senders.entry(self.inlets[inlet].clone()).or_default()
+    }
+
     fn advance_inlet(&mut self, inlet: usize) -> Result<(), Error> {
-        let lowest = self.progress.senders[inlet].values().min().copied().unwrap_or(Timestamp::MIN);
-        let stream = self.inlets[inlet].stream;
+        let lowest = self.senders_mut(inlet).values().min().copied().unwrap_or(Timestamp::MIN);
+        let stream = self.entrances[inlet];
         self.run(|built, sinks| built.dataflow.advance_stream(stream, lowest, sinks))
     }
 

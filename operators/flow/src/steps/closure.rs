@@ -88,6 +88,11 @@ where
         emit(self.writer.take())
     }
 
+    /// The closure may move a row to any time.
+    fn reach(&self, _: Timestamp) -> Option<Timestamp> {
+        None
+    }
+
     fn needs(&self, _: usize, _: &Needs) -> Needs {
         Needs::NONE.and(self.reader.columns())
     }

@@ -4,19 +4,20 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use jadeflow_flow::{
     Error, Plan, Timestamp,
-    standing::{Pins, Post},
+    standing::{Edition, Outlet, Pins, Post},
     unknown,
 };
 
 use super::{Declared, Definition, Members, Seat, Site, build_part, sinks};
 use crate::{Offer, Refusal, offer};
 
+/// Also returns why its windows cannot be revised, if they cannot.
 pub(super) fn admit(
     site: &Site,
     members: &Members,
     name: &str,
     mut plan: Plan,
-) -> Result<Definition, Refusal> {
+) -> Result<(Definition, Option<String>), Refusal> {
     if !jadeflow_actors::is_valid_host_name(name) {
         return Err(Refusal::Invalid(
             "a graph's name is 1 to 63 ASCII letters, digits, '_' or '-'".to_owned(),
@@ -44,18 +45,40 @@ pub(super) fn admit(
             let selection = &part.selections()[*at];
             let selected = offer::select(selection, part.exposure(*at).keys, &offers);
             let unit = selected.map_err(Refusal::Invalid)?[0].unit.clone();
-            units.insert(*at, selection.unit.clone().or(unit));
+            units.insert(part.source_id(*at).to_owned(), selection.unit.clone().or(unit));
         }
     }
-    let (name, plan, units) = (name.to_owned(), Arc::new(plan), units.into_values().collect());
-    Ok(Definition {
-        name,
+    let obstacle = match seats.is_empty() {
+        true => obstacle_to_revision(site, &plan)?,
+        false => Some("it is pinned".to_owned()),
+    };
+    let graph = Definition {
+        name: name.to_owned(),
+        strand: 1,
         revision: rand::random(),
+        edition: 0,
+        revises: obstacle.is_none(),
         submitted: Timestamp::now(),
-        plan,
+        plan: Arc::new(plan),
         units,
         seats,
-    })
+    };
+    let has_windows = graph.plan.steps.iter().any(|step| step.operator.contains("window"));
+    Ok((graph, obstacle.filter(|_| has_windows)))
+}
+
+fn obstacle_to_revision(site: &Site, plan: &Plan) -> Result<Option<String>, Error> {
+    let (top, _) = build_part(plan, &site.registry, &Post::Master, None)?;
+    let obstacle = top.reach().err();
+    for (outlet, schema) in top.windowed_sinks().filter(|_| obstacle.is_none()) {
+        if let (Err(clash), Outlet::Sink(sink, _)) =
+            (Edition::schema(schema), &top.outlets()[outlet])
+        {
+            let advice = "a fleet adds `revision` and `status` to each window's row";
+            return Err(Error::at(&["sinks", &plan.sinks[*sink].id], format!("{advice}: {clash}")));
+        }
+    }
+    Ok(obstacle)
 }
 
 /// A pinned graph goes to a cluster, and may name it and its nodes. Any other goes to the Master.

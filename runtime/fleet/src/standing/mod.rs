@@ -6,39 +6,49 @@
 //! | Module | Does |
 //! |---|---|
 //! | `keeper`, `roll_call` | Keep the list of graphs, and bring the tier below in line with it |
-//! | `admission` | Checks a submitted graph against the fleet |
-//! | `runner` | Pulls a part's input over its links, and lets others pull its output |
-//! | `worker` | Runs the part, and commits its state together with its output |
-//! | `tap`, `queue`, `sinks` | A node's readings, numbered output, and where sinks may write |
+//! | `admission`, `strands` | Check a submitted graph against the fleet, and against what it replaces |
+//! | `runner`, `board` | Pull a part's input over its links, and let others pull its output |
+//! | `worker`, `blueprint` | Run the part, and commit its state together with its output |
+//! | `intake`, `tap` | Feed it a node's readings |
+//! | `amender`, `archive`, `reviser` | Revise closed windows: on a node, and on the tiers above |
+//! | `outlets`, `outbox`, `sinks` | Keep output until it is taken, and say where sinks may write |
 
 mod admission;
+mod amender;
+mod archive;
+mod blueprint;
+mod board;
+mod intake;
 mod keeper;
-mod queue;
+mod outbox;
+mod outlets;
+mod reviser;
 mod roll_call;
 mod runner;
 mod sinks;
+mod spans;
+mod strands;
 mod tap;
 mod worker;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use jadeflow_actors::Message;
-use jadeflow_flow::{
-    Error, Mistakes, Plan, Registry, Timestamp,
-    standing::{Link, Part, Post, SavedPart},
-};
-use jadeflow_run::Timing;
+use jadeflow_flow::{Plan, Timestamp, standing::Link};
 use serde::{Deserialize, Serialize};
 
+pub use blueprint::build_part;
+use blueprint::{Blueprint, Fault};
 pub use keeper::{Keeper, Seat};
 pub(crate) use keeper::{Member, Members, Site};
-use queue::{Cursor, Parcel};
+use outbox::{Cursor, Parcel};
 pub use sinks::Declared;
+pub use strands::Submitted;
 pub(crate) use tap::{Readable, Shelf};
 
 use crate::Refusal;
 
-/// Has a Keeper run a graph, in place of any of its name. An equal one goes on undisturbed.
+/// Has a Keeper run a graph, in place of any of its name. What is unchanged goes on undisturbed.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Submit {
     /// The graph's name.
@@ -49,7 +59,7 @@ pub struct Submit {
 
 impl Message for Submit {
     const NAME: &'static str = "graph.submit/1";
-    type Reply = Result<(), Refusal>;
+    type Reply = Result<Submitted, Refusal>;
 }
 
 /// Asks a Keeper for the graphs that were submitted to it.
@@ -70,17 +80,32 @@ pub struct GraphStatus {
     pub silent: u32,
     /// The event time that all running parts have reached. It is [`Timestamp::MAX`] once they are done.
     pub watermark: Timestamp,
-    /// The rows, windows and corrections that came too late to be used.
+    /// The rows, windows and corrections that came behind the watermark.
     pub late: u64,
     /// The rows that sinks have taken.
     pub written: u64,
+    /// Those among them that revise a window that had closed.
+    pub revised: u64,
+    /// The rows that made a step panic, or that a sink refused, and were set aside.
+    pub rejected: u64,
+    /// The output that waits on disks for a host or a sink.
+    pub waiting_bytes: u64,
     /// Why a part has failed. It is tried again.
     pub trouble: Option<String>,
 }
 
 impl GraphStatus {
-    const NOTHING: Self =
-        Self { parts: 0, silent: 0, watermark: Timestamp::MAX, late: 0, written: 0, trouble: None };
+    const NOTHING: Self = Self {
+        parts: 0,
+        silent: 0,
+        watermark: Timestamp::MAX,
+        late: 0,
+        written: 0,
+        revised: 0,
+        rejected: 0,
+        waiting_bytes: 0,
+        trouble: None,
+    };
     const SILENT: Self = Self { silent: 1, watermark: Timestamp::MIN, ..Self::NOTHING };
 
     fn failed(trouble: String) -> Self {
@@ -94,56 +119,50 @@ impl GraphStatus {
             watermark: self.watermark.min(other.watermark),
             late: self.late.saturating_add(other.late),
             written: self.written.saturating_add(other.written),
+            revised: self.revised.saturating_add(other.revised),
+            rejected: self.rejected.saturating_add(other.rejected),
+            waiting_bytes: self.waiting_bytes.saturating_add(other.waiting_bytes),
             trouble: self.trouble.or(other.trouble),
         }
     }
 }
 
-/// A graph, as one tier gives it to the next.
+/// One strand of a graph, as one tier gives it to the next.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Definition {
     name: String,
+    /// Tells it from the graph's other strands.
+    strand: u32,
     /// Parts of different revisions never meet, and one of a new revision begins from history.
     revision: u64,
+    /// Raised by each change that its parts' state outlasts.
+    edition: u32,
+    /// Whether its windows are kept in archives, and may be revised.
+    revises: bool,
     /// Readings before this are history, and raise no alert.
     submitted: Timestamp,
     plan: Arc<Plan>,
-    /// The unit to which each selection's values are converted.
-    units: Vec<Option<String>>,
+    /// The unit to which each source's values are converted.
+    units: BTreeMap<String, Option<String>>,
     /// In a pinned graph, the Keeper of each name, and its host.
     seats: BTreeMap<String, (Seat, String)>,
 }
 
-/// Builds a plan's part for a post. Returns how each source keeps time too.
-pub fn build_part(
-    plan: &Plan,
-    registry: &Registry,
-    post: &Post,
-    saved: Option<SavedPart>,
-) -> Result<(Part, Vec<Timing>), Error> {
-    let (mut plan, mut mistakes) = (plan.clone(), Mistakes::default());
-    let sensors = plan.sources.iter_mut().filter(|source| !plan.tables.contains_key(&source.id));
-    let timings = sensors.map(|source| {
-        let timing = source.take(&["lateness", "idle"]);
-        timing.read("sources", &mut mistakes, |settings| Some(Timing::read(settings)))
-    });
-    let timings = timings.collect();
-    let timings = mistakes.or_ok(timings)?;
-    Ok((Part::new(&plan, registry, post, saved)?, timings))
-}
+/// A revision and an edition.
+type Version = (u64, u32);
 
 /// Tells a Keeper all the graphs that the tier above wants of it, by their ids.
 #[derive(Serialize, Deserialize)]
 struct Assign {
-    revisions: BTreeMap<String, u64>,
+    versions: BTreeMap<String, Version>,
     /// Those that it was not known to have.
     definitions: BTreeMap<String, Definition>,
 }
 
 impl Message for Assign {
     const NAME: &'static str = "graph.assign/1";
-    /// Those that it has, each with its revision.
-    type Reply = BTreeMap<String, (u64, GraphStatus)>;
+    /// Those that it has, each with its version.
+    type Reply = BTreeMap<String, (Version, GraphStatus)>;
 }
 
 /// Asks for a link's next items, once there are some. Those up to `taken` are durable at the asker,
@@ -154,11 +173,13 @@ struct Pull {
     revision: u64,
     link: Link,
     taken: Option<Cursor>,
+    /// If not, it is answered at once, which shows that the sender is back.
+    waits: bool,
 }
 
 impl Message for Pull {
     const NAME: &'static str = "graph.pull/1";
     const BULK: bool = true;
-    /// None if that part is not running here.
+    /// None if that part is not running here, or has nothing and expects nothing.
     type Reply = Option<Parcel>;
 }

@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use jadeflow_actors::Context;
 use tokio::time::timeout;
 
-use super::{Assign, Definition, GraphStatus, Keeper, Member, Members, keeper::Kept};
+use super::{Assign, Definition, GraphStatus, Keeper, Member, Members, Version, keeper::Kept};
 use crate::registration::PATIENCE;
 
 #[derive(Default)]
 pub(super) struct RollCall {
     /// What each member last said that it runs. One that did not answer is absent.
-    answers: BTreeMap<String, BTreeMap<String, (u64, GraphStatus)>>,
+    answers: BTreeMap<String, BTreeMap<String, (Version, GraphStatus)>>,
     asking: BTreeSet<String>,
 }
 
@@ -30,16 +30,16 @@ impl RollCall {
             // Plans may be large, so they go only to a member that has said that it lacks them.
             let is_lacking = |(id, kept): &(&String, &Kept)| {
                 known.is_some_and(|known| {
-                    known.get(*id).is_none_or(|had| had.0 != kept.held.revision_below)
+                    known.get(*id).is_none_or(|had| had.0 != kept.held.version_below())
                 })
             };
             let handed_down = |(id, Kept { held, .. }): (&String, &Kept)| {
                 (id.clone(), Definition { revision: held.revision_below, ..held.graph.clone() })
             };
             let assign = Assign {
-                revisions: wanted
+                versions: wanted
                     .clone()
-                    .map(|(id, kept)| (id.clone(), kept.held.revision_below))
+                    .map(|(id, kept)| (id.clone(), kept.held.version_below()))
                     .collect(),
                 definitions: wanted.filter(is_lacking).map(handed_down).collect(),
             };
@@ -58,7 +58,7 @@ impl RollCall {
     pub fn status(&self, id: &str, kept: &Kept, members: &Members) -> GraphStatus {
         let status = |(name, _): (&String, _)| {
             let answer = self.answers.get(name).and_then(|answer| answer.get(id));
-            let current = answer.filter(|(revision, _)| *revision == kept.held.revision_below);
+            let current = answer.filter(|(version, _)| *version == kept.held.version_below());
             current.map_or(GraphStatus::SILENT, |(_, status)| status.clone())
         };
         let wanted = members.iter().filter(|(_, member)| is_wanted_of(member, kept));

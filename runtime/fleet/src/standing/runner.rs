@@ -2,8 +2,8 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::Duration,
+    sync::{Arc, atomic::Ordering},
+    time::{Duration, Instant},
 };
 
 use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
@@ -12,162 +12,142 @@ use jadeflow_flow::{
     Selection,
     standing::{Link, Post},
 };
-use parking_lot::Mutex;
-use tokio::{
-    sync::{Notify, watch},
-    time::sleep,
-};
-use tokio_util::sync::CancellationToken;
+use tokio::{sync::watch, time::sleep};
 
 use super::{
-    Definition, GraphStatus, Keeper, Members, Pull, Site,
-    queue::{Cursor, Parcel, Queue},
-    worker::{Events, Fault, Worker},
+    Blueprint, Fault, GraphStatus, Keeper, Members, Pull,
+    board::{Board, Released},
+    outbox::{Cursor, Parcel},
+    worker::{Events, Worker},
 };
 use crate::{Role, Trouble, off_thread, registration::HEARTBEAT};
 
 const PULL_RETRY: Duration = Duration::from_millis(200);
 const SLOWEST_RETRY: Duration = Duration::from_secs(30);
 
-/// What a running part shares with its Keeper.
-pub(super) struct Board {
-    pub status: Mutex<GraphStatus>,
-    released: watch::Sender<BTreeMap<Link, Queue>>,
-    acknowledged: Mutex<BTreeMap<Link, Cursor>>,
-    news: Notify,
-    pub stopping: CancellationToken,
-    pub stopped: CancellationToken,
-}
-
 pub(super) struct Runner {
-    pub site: Site,
+    pub blueprint: Blueprint,
     pub id: String,
-    pub graph: Definition,
-    pub post: Post,
-    /// What the tier below knows the graph by, and what it must read.
-    pub revision_below: u64,
+    /// What the tier below must read.
     pub selections: Vec<Selection>,
     pub members: watch::Receiver<Members>,
     pub board: Arc<Board>,
 }
 
-impl Board {
-    pub fn new() -> Arc<Self> {
-        Arc::new(Self {
-            status: Mutex::new(GraphStatus::SILENT),
-            released: watch::Sender::default(),
-            acknowledged: Mutex::default(),
-            news: Notify::new(),
-            stopping: CancellationToken::new(),
-            stopped: CancellationToken::new(),
-        })
-    }
-
-    /// Answers a pull, once there is something to answer with.
-    pub async fn serve(&self, link: Link, taken: Option<Cursor>) -> Option<Parcel> {
-        let mut released = self.released.subscribe();
-        released.borrow().contains_key(&link).then_some(())?;
-        if let Some(taken) = taken {
-            self.acknowledged.lock().insert(link.clone(), taken);
-            self.news.notify_one();
-        }
-        loop {
-            if let Some(parcel) = released.borrow_and_update().get(&link)?.parcel_after(taken) {
-                return Some(parcel);
-            }
-            self.stopping.run_until_cancelled(released.changed()).await?.ok()?;
-        }
-    }
-}
+/// A sender whose last pull failed: since when they have, and what was logged of it.
+type Absences = BTreeMap<String, (Instant, Trouble)>;
 
 impl Runner {
-    pub fn open(&self) -> impl FnOnce() -> Result<Worker, Fault> + use<> {
-        let (site, id, graph, post) =
-            (self.site.clone(), self.id.clone(), self.graph.clone(), self.post.clone());
-        move || Worker::open(&site, &id, &graph, &post)
-    }
-
     /// After a fault it goes back to its last commit. It never stops in the middle of a step, so a
     /// part that takes its place finds the disk at rest.
-    pub async fn run(mut self, system: System, mut opened: Option<Result<Worker, Fault>>) {
+    pub async fn run(self, system: System, mut opened: Option<Result<Worker, Fault>>) {
         let _announce_end = self.board.stopped.clone().drop_guard();
         let (mut trouble, mut retry) = (Trouble::default(), HEARTBEAT);
+        // One that has failed is kept until the next has opened, since it holds the sensors' logs.
+        let mut worker: Option<Box<Worker>> = None;
         while !self.board.stopping.is_cancelled() {
-            let open = self.open();
-            let opened = match opened.take() {
-                Some(opened) => opened,
-                None => off_thread(|| Ok(open())).await.unwrap_or_else(|panic| Err(panic.into())),
+            let attempt = async {
+                let blueprint = self.blueprint.clone();
+                let mut next = match opened.take() {
+                    Some(opened) => opened?,
+                    None => off_thread(|| Ok(Worker::open(blueprint))).await??,
+                };
+                worker.iter().for_each(|failed| next.succeed(failed));
+                worker = Some(Box::new(next));
+                self.work(&mut worker, &system).await
             };
-            let Err(fault) = async { self.work(opened?, &system).await }.await else { return };
-            let (name, seat) = (&self.graph.name, &self.site.seat);
+            let fault = match attempt.await {
+                Ok(()) => return,
+                Err(Fault::Panic) => continue,
+                Err(fault) => fault,
+            };
+            let (name, seat) = (&self.blueprint.graph.name, &self.blueprint.site.seat);
+            let details = fault.details();
             trouble.report(format!(
-                "graph {name} has failed on {seat}, and will be tried again: {}",
-                fault.details
+                "graph {name} has failed on {seat}, and will be tried again: {details}"
             ));
-            let vague = || format!("a {}'s part has failed; its log says why", seat.kind());
-            *self.board.status.lock() =
-                GraphStatus::failed(if fault.is_public { fault.details } else { vague() });
+            *self.board.status.lock() = GraphStatus::failed(fault.for_others(seat));
+            self.board.has_gap.store(matches!(fault, Fault::Gap), Ordering::Relaxed);
+            self.board.released.send_modify(|released| released.is_stalled = true);
             self.board.stopping.run_until_cancelled(sleep(retry)).await;
             retry = SLOWEST_RETRY.min(retry * 2);
         }
     }
 
-    async fn work(&mut self, mut worker: Worker, system: &System) -> Result<(), Fault> {
+    /// The worker is away from its `home` while it takes a step.
+    async fn work(&self, home: &mut Option<Box<Worker>>, system: &System) -> Result<(), Fault> {
         let (mut events, mut pulling, mut pulls) =
             (Events::default(), BTreeSet::new(), FuturesUnordered::new());
-        let mut commits = self.site.commits.clone();
-        let mut troubles = BTreeMap::<String, Trouble>::new();
-        loop {
+        let (mut commits, mut absences) = (self.blueprint.site.commits.clone(), Absences::new());
+        while let Some(mut worker) = home.take() {
             let senders =
                 Vec::from_iter(worker.inlets().iter().map(|link| self.senders(link, system)));
+            let names = BTreeSet::from_iter(senders.iter().flat_map(BTreeMap::keys));
+            absences.retain(|name, _| names.contains(name));
+            let is_stalled = !names.is_empty() && absences.len() == names.len();
+            let overdue =
+                absences.iter().filter(|(_, (since, _))| since.elapsed() >= worker.patience);
+            events.away = overdue.map(|(name, _)| name.clone()).collect();
             events.senders =
                 senders.iter().map(|senders| senders.keys().cloned().collect()).collect();
             events.acknowledged = std::mem::take(&mut self.board.acknowledged.lock());
             let outcome;
             (outcome, worker, events) =
                 off_thread(move || Ok((worker.step(&mut events), worker, events))).await?;
-            let has_more = outcome?;
-            self.board.released.send_replace(worker.released());
+            let (worker, has_more) = (home.insert(worker), outcome?);
+            self.board.released.send_replace(Released { links: worker.released(), is_stalled });
             *self.board.status.lock() = worker.status();
 
             for (inlet, (link, senders)) in worker.inlets().iter().zip(senders).enumerate() {
                 for (name, keeper) in senders {
-                    let sender = (inlet, name);
+                    let (waits, sender) = (!absences.contains_key(&name), (inlet, name));
                     if !events.parcels.contains_key(&sender) && pulling.insert(sender.clone()) {
-                        let pull = self.pull(keeper, link.clone(), worker.taken(&sender));
+                        let pull = self.pull(keeper, link.clone(), worker.taken(&sender), waits);
                         pulls.push(pull.map(|parcel| (sender, parcel)));
                     }
                 }
             }
             let mut arrived = tokio::select! {
                 biased;
-                () = self.board.stopping.cancelled() => return Ok(()),
+                () = self.board.stopping.cancelled() => break,
                 Some(arrived) = pulls.next() => Some(arrived),
                 () = async {}, if has_more => None,
                 () = self.board.news.notified() => None,
                 Ok(()) = commits.changed() => None,
                 () = sleep(HEARTBEAT) => None,
             };
-            while let Some((sender, parcel)) = arrived {
+            while let Some((sender, answer)) = arrived {
                 pulling.remove(&sender);
-                let (graph, name) = (&self.graph.name, &sender.1);
-                let trouble = troubles.entry(name.clone()).or_default();
-                match &parcel {
-                    Ok(_) => _ = trouble.clear(),
-                    Err(cause) => {
-                        trouble.report(format!("graph {graph} waits for {name}: {cause}"))
-                    }
-                }
-                events.parcels.extend(parcel.ok().flatten().map(|parcel| (sender, parcel)));
+                let parcel = self.note(&sender.1, answer, &mut absences);
+                events.parcels.extend(parcel.map(|parcel| (sender, parcel)));
                 arrived = pulls.next().now_or_never().flatten();
             }
         }
+        Ok(())
     }
 
-    /// All that are to send on a link. One that is down still counts, and so holds the watermark.
+    /// Notes whether a sender is there, and returns its parcel if that holds anything.
+    fn note(
+        &self,
+        sender: &str,
+        answer: Result<Option<Parcel>, String>,
+        absences: &mut Absences,
+    ) -> Option<Parcel> {
+        if let Ok(Some(parcel)) = answer {
+            absences.remove(sender);
+            return (!parcel.items.is_empty()).then_some(parcel);
+        }
+        let absence = absences.entry(sender.to_owned());
+        let (_, trouble) = absence.or_insert_with(|| (Instant::now(), Trouble::default()));
+        let (graph, cause) = (&self.blueprint.graph.name, answer.err()?);
+        trouble.report(format!("graph {graph} waits for {sender}: {cause}"));
+        None
+    }
+
+    /// All that are to send on a link, whether or not they are up.
     fn senders(&self, link: &Link, system: &System) -> BTreeMap<String, ActorRef<Keeper>> {
         if let Post::Pinned(name) = &link.from {
-            let seat = self.graph.seats.get(name).into_iter();
+            let seat = self.blueprint.graph.seats.get(name).into_iter();
             return seat
                 .map(|(seat, host)| (name.clone(), Keeper::at(system, host, &seat.to_string())))
                 .collect();
@@ -183,10 +163,12 @@ impl Runner {
         keeper: ActorRef<Keeper>,
         link: Link,
         taken: Option<Cursor>,
+        waits: bool,
     ) -> impl Future<Output = Result<Option<Parcel>, String>> + use<> {
+        let Blueprint { graph, revision_below, .. } = &self.blueprint;
         let is_pinned = matches!(link.from, Post::Pinned(_));
-        let revision = if is_pinned { self.graph.revision } else { self.revision_below };
-        let pull = Pull { graph: self.id.clone(), revision, link, taken };
+        let revision = if is_pinned { graph.revision } else { *revision_below };
+        let pull = Pull { graph: self.id.clone(), revision, link, taken, waits };
         async move {
             let parcel = keeper.ask(pull).await.map_err(|cause| cause.to_string());
             if !matches!(parcel, Ok(Some(_))) {

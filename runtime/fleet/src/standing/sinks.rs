@@ -6,7 +6,12 @@ use std::{
     path::{Component, Path, PathBuf, absolute},
 };
 
-use jadeflow_flow::{Error, Mistakes, OpenSink, Plan, Registry, Step, standing::Pins};
+use jadeflow_flow::{
+    Error, Mistakes, OpenSink, Step,
+    standing::{Pins, Post},
+};
+
+use super::{Blueprint, Site};
 
 /// A graph that this host's own topology names.
 #[derive(Debug, Clone)]
@@ -42,18 +47,16 @@ fn path_of(sink: &Step) -> Option<PathBuf> {
     sink.clone().take(&["path"]).read("sinks", &mut Mistakes::default(), |s| s.optional("path"))
 }
 
-/// Configures a sink of the graph `name`.
+/// Configures a sink of a part.
 ///
 /// Only a sink that this host's own file describes may write where it likes. Any other came from the
 /// network, and may only write a file inside `outputs`. Nodes that all run one sink each get a folder.
-pub(super) fn configure(
-    (name, plan, sink): (&str, &Plan, usize),
-    (declared, outputs): (&[Declared], &Path),
-    node: Option<&str>,
-    registry: &Registry,
-) -> Result<Box<dyn OpenSink>, Error> {
-    let (mut step, mut mistakes) = (plan.sinks[sink].clone(), Mistakes::default());
-    let own = declared.iter().find(|graph| graph.name == name && graph.sinks.contains(&step));
+pub(super) fn configure(blueprint: &Blueprint, sink: &Step) -> Result<Box<dyn OpenSink>, Error> {
+    let (Site { declared, outputs, registry, seat, .. }, name) =
+        (&blueprint.site, &blueprint.graph.name);
+    let node = (blueprint.post == Post::Node).then(|| seat.name());
+    let (mut step, mut mistakes) = (sink.clone(), Mistakes::default());
+    let own = declared.iter().find(|graph| graph.name == *name && graph.sinks.contains(&step));
     let path = path_of(&step);
     if own.is_none() {
         check_confined(&step)?;

@@ -1,17 +1,18 @@
 //! A node's readings, on their way into a part.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, ops::Range, time::Duration};
 
 use jadeflow_flow::{
-    BATCH_ROWS, Batch, Error, Timestamp,
-    reading::{self, Conversion, Meaning},
+    Area, BATCH_ROWS, Batch, Error, Timestamp, Zone,
+    reading::{self, Conversion, Margin, Meaning},
     standing::Part,
 };
-use jadeflow_run::{Clock, Timing};
+use jadeflow_run::{Clock, Intake, JobFeed, Timing};
 use jadeflow_store::{Follower, News, Place, Sensor};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
+use super::{Site, spans::Spans};
 use crate::{Offer, SensorState};
 
 /// All that a node lets graphs read, by sensor.
@@ -30,20 +31,28 @@ pub(crate) struct Readable {
 
 /// Feeds one selection from one sensor, and keeps its event time.
 pub(super) struct Tap {
-    pub selection: usize,
+    /// The id of its source, and the number of its selection in the part.
+    pub source: String,
+    selection: usize,
     sensor: Readable,
+    meaning: Meaning,
     conversion: Conversion,
     follower: Follower,
     clock: Clock,
-    /// Readings that have been polled and not yet pushed, from some row on.
-    rest: Option<(Batch, usize)>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct SavedTap {
     place: Place,
     clock: (Timestamp, Timestamp, Duration),
-    rest: Option<Batch>,
+}
+
+/// What a part could not take in its stride.
+#[derive(Default)]
+pub(super) struct Missed {
+    pub corrections: u64,
+    /// The times of those, and of late readings.
+    pub times: Spans,
 }
 
 impl Tap {
@@ -53,7 +62,7 @@ impl Tap {
     /// None if the node has nothing for the selection. It is checked against the node's own settings,
     /// whatever the tiers above have allowed.
     pub fn open(
-        shelf: &Shelf,
+        site: &Site,
         (part, selection): (&mut Part, usize),
         unit: Option<&str>,
         timing: Timing,
@@ -61,7 +70,7 @@ impl Tap {
     ) -> Result<Option<Self>, String> {
         let (wanted, exposure) = (part.selections()[selection].clone(), part.exposure(selection));
         let name = &wanted.sensor;
-        let Some(sensor) = shelf.get(name).filter(|sensor| sensor.offer.is_in(&wanted)) else {
+        let Some(sensor) = site.shelf.get(name).filter(|sensor| sensor.offer.is_in(&wanted)) else {
             return Ok(None);
         };
         let consent = |key| format!("a node's owner has not set `{key} = true` on sensor {name:?}");
@@ -73,13 +82,35 @@ impl Tap {
         let conversion = sensor.offer.conversion_to(unit);
         let conversion = conversion.ok_or(format!("a node has sensor {name:?} in another unit"))?;
         let meaning = Meaning { unit: unit.map(String::from), ..sensor.offer.meaning_in(&wanted) };
-        part.begin(selection, &sensor.offer.area, meaning).map_err(|error| error.to_string())?;
         let (now, place) = (Timestamp::now(), saved.as_ref().map(|saved| saved.place));
         let mut clock = Clock::new(timing, true, now);
         saved.iter().for_each(|saved| clock.resume(saved.clock));
-        let rest = saved.and_then(|saved| Some((saved.rest?, 0)));
-        let follower = Follower::open(&sensor.readings, place);
-        Ok(Some(Self { selection, sensor: sensor.clone(), conversion, follower, clock, rest }))
+        let (source, follower) =
+            (part.source_id(selection).into(), Follower::open(&sensor.readings, place));
+        let tap = Self {
+            source,
+            selection,
+            sensor: sensor.clone(),
+            meaning,
+            conversion,
+            follower,
+            clock,
+        };
+        tap.introduce(part, selection).map_err(|error| error.to_string())?;
+        Ok(Some(tap))
+    }
+
+    /// Tells a part what the values of one of its selections are.
+    pub fn introduce(&self, part: &mut Part, selection: usize) -> Result<(), Error> {
+        part.begin(selection, self.area(), self.meaning.clone())
+    }
+
+    pub fn area(&self) -> &Area {
+        &self.sensor.offer.area
+    }
+
+    pub fn expired_before(&self) -> Timestamp {
+        self.sensor.readings.expired_before()
     }
 
     /// The latest stamp that it has pushed.
@@ -87,46 +118,26 @@ impl Tap {
         self.clock.latest
     }
 
-    /// Pushes one batch, or else lets time pass. Returns how many corrections it had to leave out,
-    /// unless it had nothing new.
-    pub fn feed(&mut self, part: &mut Part) -> Result<Option<u64>, Error> {
+    /// Pushes some readings, or else lets time pass and returns nothing.
+    pub fn feed(&mut self, part: &mut Part) -> Result<Option<Missed>, Error> {
         let state = self.sensor.state.borrow().clone();
         // A file may hold one series after another, so its history is in order only once it is whole.
         if state == SensorState::Loading {
             return Ok(None);
         }
-        let mut corrections = self.rest.as_ref().map(|_| 0);
-        if self.rest.is_none()
-            && let Some(News { readings, corrections: count, .. }) = self.follower.poll()?
-        {
-            (self.rest, corrections) = (Some((readings, 0)), Some(count.len() as u64));
-        }
         let (now, times) = (Timestamp::now(), part.selections()[self.selection].times.clone());
-        if let Some(batch) = self.next_batch() {
-            let stamps = batch.columns()[reading::TIME].clone();
-            if !batch.is_empty() {
-                self.clock.observe(stamps.times(), now);
-            }
-            let selected = batch.within(reading::TIME, &times);
-            part.push(
-                self.selection,
-                &self.conversion.apply_to(selected, reading::VALUE),
-                &self.sensor.offer.area,
-            )?;
-        }
-        let is_spent = self.sensor.ends && state == SensorState::Ready && corrections.is_none();
+        let missed = self.follower.poll()?.map(|news| self.push(part, news, now)).transpose()?;
+        let is_spent = self.sensor.ends && state == SensorState::Ready && missed.is_none();
         let interval = self.sensor.offer.interval.map_or(Duration::ZERO, Duration::from);
         let watermark = self.clock.watermark(now, now - Self::IDLE_LAG - interval);
-        let watermark = if corrections.is_some() { watermark } else { coarse(watermark) };
+        let watermark = if missed.is_some() { watermark } else { coarse(watermark) };
         let is_over = watermark >= times.end || is_spent && now >= times.end;
         part.advance(self.selection, if is_over { Timestamp::MAX } else { watermark })?;
-        Ok(corrections)
+        Ok(missed)
     }
 
     pub fn save(&self) -> SavedTap {
-        let rest =
-            self.rest.as_ref().map(|(batch, start)| batch.clone().slice(*start..batch.len()));
-        SavedTap { place: self.follower.place(), clock: self.clock.save(), rest }
+        SavedTap { place: self.follower.place(), clock: self.clock.save() }
     }
 
     /// Says that what it saved last is durable.
@@ -134,11 +145,77 @@ impl Tap {
         self.follower.release();
     }
 
-    fn next_batch(&mut self) -> Option<Batch> {
-        let (readings, start) = self.rest.take()?;
-        let end = readings.len().min(start + BATCH_ROWS);
-        self.rest = (end < readings.len()).then(|| (readings.clone(), end));
-        Some(readings.slice(start..end))
+    /// Gives a job the stored readings for one of its selections.
+    pub fn feed_job(&self, feed: &mut JobFeed<'_>, selection: usize) -> Result<Intake, Error> {
+        let mut intake =
+            feed.begin(selection, &Zone::UTC, self.meaning.clone(), Timestamp::now())?;
+        self.sensor.readings.scan_around(&intake.times.clone(), intake.margin, |batch| {
+            feed.push(&mut intake, self.conversion.apply_to(batch, reading::VALUE))
+        })?;
+        Ok(intake)
+    }
+
+    /// A span, widened to take in the nearest readings of each series that has some in it.
+    pub fn neighbourhood(&self, span: &Range<Timestamp>) -> Result<Range<Timestamp>, Error> {
+        /// A counter's reading is judged by the two that follow it.
+        const NEIGHBOURS: usize = 3;
+        let mut series = BTreeMap::<String, (Vec<Timestamp>, bool, Vec<Timestamp>)>::new();
+        self.sensor.readings.scan_around::<Error>(span, Margin::Near, |batch| {
+            let (keys, mut times, _) = reading::columns(&batch);
+            for run in keys.ids().chunk_by(u32::eq) {
+                let own = times.split_off(..run.len()).unwrap_or_default();
+                let key = keys.dictionary().get(run[0]).to_owned();
+                let (before, is_inside, after) = series.entry(key).or_default();
+                let [start, end] = [span.start, span.end].map(|e| own.partition_point(|t| *t < e));
+                before.extend(&own[start.saturating_sub(NEIGHBOURS)..start]);
+                *is_inside |= start < end;
+                after.extend(own[end..].iter().take(NEIGHBOURS - after.len()));
+            }
+            Ok(())
+        })?;
+        let mut wider = span.clone();
+        for (before, _, after) in series.values().filter(|series| series.1) {
+            let start = *before.iter().rev().take(NEIGHBOURS).next_back().unwrap_or(&span.start);
+            // Readings that have yet to come are expected as far apart as the last ones.
+            let expected = span.end.shifted(span.start.nanos_since(start));
+            let end = after.last().map_or(expected, |last| last.shifted(1));
+            let end = if after.len() < NEIGHBOURS { end.max(expected) } else { end };
+            wider = wider.start.min(start)..wider.end.max(end);
+        }
+        Ok(wider)
+    }
+
+    fn push(&mut self, part: &mut Part, news: News, now: Timestamp) -> Result<Missed, Error> {
+        let News { readings, corrections, is_overtaken } = news;
+        let (times, late_before) = (part.selections()[self.selection].times.clone(), part.late());
+        if !readings.is_empty() {
+            self.clock.observe(reading::columns(&readings).1, now);
+        }
+        let [readings, corrections] =
+            [readings, corrections].map(|it| it.within(reading::TIME, &times));
+        for start in (0..readings.len()).step_by(BATCH_ROWS) {
+            let batch = readings.clone().slice(start..readings.len().min(start + BATCH_ROWS));
+            part.push(
+                self.selection,
+                &self.conversion.apply_to(batch, reading::VALUE),
+                self.area(),
+            )?;
+        }
+        let mut missed = Missed { corrections: corrections.len() as u64, ..Missed::default() };
+        let watermark = part.watermark_of(self.selection);
+        let stamps = |batch: &Batch| reading::columns(batch).1.to_vec();
+        let late = if part.late() > late_before { stamps(&readings) } else { Vec::new() };
+        for time in late.into_iter().filter(|time| *time <= watermark).chain(stamps(&corrections)) {
+            missed.times.add(time..time.shifted(1));
+        }
+        if is_overtaken {
+            let sensor = &self.sensor.offer.sensor;
+            tracing::warn!(
+                "a graph has fallen behind the log of {sensor}, and missed its late readings"
+            );
+            missed.times.add(times.start..self.latest().shifted(1).max(times.start));
+        }
+        Ok(missed)
     }
 }
 

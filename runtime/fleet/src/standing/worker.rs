@@ -9,140 +9,109 @@ use std::{
 };
 
 use jadeflow_flow::{
-    Appender, Error, Position, codec,
-    standing::{Item, Link, Outlet, Part, Post, SavedPart},
+    Error, codec,
+    standing::{Link, Part, Post, SavedPart},
 };
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Definition, GraphStatus, Site, build_part,
-    queue::{Cursor, Parcel, Queue},
-    sinks,
-    tap::{self, SavedTap, Tap},
+    Blueprint, Fault, GraphStatus,
+    intake::{Intake, SavedIntake},
+    outbox::{Cursor, Outbox, Parcel},
+    outlets::{Outlets, SavedOutlets, Tally},
+    reviser::{Bench, Reviser, SavedReviser},
 };
 
 /// With no output waiting, a crash costs only doing this much again.
 const CHECKPOINT_GAP: Duration = Duration::from_secs(10);
 /// While it catches up, it works at least this long for each commit.
 const WORK_PER_COMMIT: Duration = Duration::from_millis(200);
-
-/// While one sender is away, the others' state piles up, and each commit writes all of it.
+/// For how long after a panic it looks for the row that caused it.
+const WARINESS: Duration = Duration::from_mins(1);
+/// With no archive, state piles up while a sender is away, and each commit writes all of it.
 const PILE_BYTES_PER_SECOND: f64 = 100e3;
 
 /// An inlet's number, and one of those that send on it.
 pub(super) type Sender = (usize, String);
 
 pub(super) struct Worker {
+    blueprint: Blueprint,
     part: Part,
-    taps: Vec<Tap>,
-    /// The selections that this node lacks, and how far it got with those that it once had.
-    absent: Vec<usize>,
-    dormant: BTreeMap<usize, SavedTap>,
-    /// By outlet.
-    appenders: Vec<Option<Box<dyn Appender>>>,
+    intake: Intake,
+    /// Stands between the links and the part, where a graph revises its windows.
+    reviser: Option<Reviser>,
+    outlets: Outlets,
     books: Books,
-    site: Site,
-    record: String,
+    /// How long it waits for a sender that cannot be reached.
+    pub patience: Duration,
+    opened: Instant,
     unsaved_since: Option<Instant>,
     /// Until then it takes nothing from a sender that is ahead of another.
     resting_until: Instant,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Books {
     revision: u64,
-    taken: BTreeMap<Sender, Cursor>,
-    /// By outlet.
-    queues: Vec<Queue>,
-    positions: Vec<Option<Position>>,
-    corrections: u64,
-    written: u64,
+    /// By the stream and the sender.
+    taken: BTreeMap<(String, String), Cursor>,
+    /// What the tier below knew the graph by when that was taken.
+    revision_below: u64,
 }
 
-type Saved = (Books, BTreeMap<usize, SavedTap>, SavedPart);
+#[derive(Default, Serialize, Deserialize)]
+struct Saved(Books, Option<SavedPart>, SavedIntake, SavedReviser, SavedOutlets);
 
 /// What has happened around a part since its last step.
 #[derive(Default)]
 pub(super) struct Events {
     /// Who is to send on each inlet.
     pub senders: Vec<BTreeSet<String>>,
+    /// Those of them that are no longer waited for.
+    pub away: BTreeSet<String>,
     /// A step takes those that it has room for.
     pub parcels: BTreeMap<Sender, Parcel>,
     pub acknowledged: BTreeMap<Link, Cursor>,
 }
 
-/// Why a part cannot run.
-pub(super) struct Fault {
-    pub details: String,
-    /// Whether the details say nothing of this host, so that other tiers may be told.
-    pub is_public: bool,
-}
-
 impl Worker {
-    pub fn record(site: &Site, id: &str) -> String {
-        format!("graph-state/1/{}/{id}", site.seat)
-    }
-
     /// Goes on from the last commit of this revision, if there is one.
-    pub fn open(site: &Site, id: &str, graph: &Definition, post: &Post) -> Result<Self, Fault> {
-        let record = Self::record(site, id);
-        let saved = site.store.load::<Saved>(&record).map_err(Error::from)?;
-        let (mut books, mut saved_taps, saved_part) = match saved {
-            Some((books, taps, part)) if books.revision == graph.revision => {
-                (books, taps, Some(part))
-            }
-            _ => (Books { revision: graph.revision, ..Books::default() }, BTreeMap::new(), None),
-        };
-        let public = |details: String| Fault { details, is_public: true };
-        let built = build_part(&graph.plan, &site.registry, post, saved_part);
-        let (mut part, mut timings) = built.map_err(|error| public(error.to_string()))?;
-        let silence = part.go_live(graph.submitted);
-        timings.iter_mut().for_each(|timing| timing.noticed_silence = silence);
-
-        let (mut taps, mut absent) = (Vec::new(), Vec::new());
-        for selection in part.own_selections().to_vec() {
-            let unit = graph.units.get(selection).and_then(Option::as_deref);
-            let saved = saved_taps.get(&selection).cloned();
-            match Tap::open(&site.shelf, (&mut part, selection), unit, timings[selection], saved)
-                .map_err(public)?
-            {
-                Some(tap) => taps.push(tap),
-                None if *post == Post::Node => absent.push(selection),
-                None => {
-                    let sensor = &part.selections()[selection].sensor;
-                    return Err(public(format!("a node no longer shares sensor {sensor:?}")));
-                }
-            }
+    pub fn open(blueprint: Blueprint) -> Result<Self, Fault> {
+        let Blueprint { site, graph, post, record, revision_below } = &blueprint;
+        let mut saved = site.store.load::<Saved>(record).map_err(Error::from)?;
+        if saved.take_if(|saved| saved.0.revision != graph.revision).is_some() {
+            site.store.remove(record).map_err(Error::from)?;
         }
-        saved_taps.retain(|selection, _| absent.contains(selection));
-        books.queues.resize_with(part.outlets().len(), Queue::new);
-        books.positions.resize(part.outlets().len(), None);
-        let open_sink = |(outlet, position): (&Outlet, &mut Option<Position>)| {
-            let Outlet::Sink(sink, schema) = outlet else { return Ok(None) };
-            let (node, folders) = (
-                (*post == Post::Node).then(|| site.seat.name()),
-                (&site.declared[..], &*site.outputs),
-            );
-            let sink =
-                sinks::configure((&graph.name, &graph.plan, *sink), folders, node, &site.registry)?;
-            let mut appender = sink.open_appender(schema, position.as_ref())?;
-            *position = Some(appender.append(&[])?);
-            Ok(Some(appender))
-        };
-        let appenders = part.outlets().iter().zip(&mut books.positions).map(open_sink);
-        let appenders = appenders.collect::<Result<_, Error>>()?;
+        let Saved(mut books, part, intake, reviser, outlets) = saved.unwrap_or_default();
+        let built = blueprint.build(part).map_err(|error| Fault::public(error.to_string()));
+        let (mut part, timings) = built?;
+        let mut reviser = (graph.revises && *post != Post::Node)
+            .then(|| Reviser::open(&blueprint, &part, reviser));
+        if books.revision_below != *revision_below {
+            let archives = reviser.iter_mut().flat_map(|reviser| &mut reviser.archives);
+            for archive in archives {
+                books.taken.keys().for_each(|(_, sender)| archive.distrust(sender));
+            }
+            let (revision, revision_below) = (graph.revision, *revision_below);
+            books = Books { revision, revision_below, taken: BTreeMap::new() };
+        }
         Ok(Self {
+            patience: timings.iter().map(|(_, patience)| *patience).min().unwrap_or_default(),
+            intake: Intake::open(&blueprint, &mut part, &timings, intake)?,
+            outlets: Outlets::open(&blueprint, &part, outlets)?,
+            blueprint,
             part,
-            taps,
-            absent,
-            dormant: saved_taps,
-            appenders,
+            reviser,
             books,
-            site: site.clone(),
-            record,
+            opened: Instant::now(),
             unsaved_since: None,
             resting_until: Instant::now(),
         })
+    }
+
+    /// Takes the place of one that has failed.
+    pub fn succeed(&mut self, failed: &Self) {
+        self.part.heed(&failed.part);
     }
 
     pub fn inlets(&self) -> &[Link] {
@@ -151,169 +120,186 @@ impl Worker {
 
     /// How far a sender's items are durable here.
     pub fn taken(&self, sender: &Sender) -> Option<Cursor> {
-        self.books.taken.get(sender).copied()
+        self.books.taken.get(&self.name_of(sender)).copied()
     }
 
     /// The output that others may pull.
-    pub fn released(&self) -> BTreeMap<Link, Queue> {
-        self.links().map(|(link, queue)| (link.clone(), queue.clone())).collect()
+    pub fn released(&self) -> BTreeMap<Link, Outbox> {
+        self.outlets.links()
     }
 
     pub fn status(&self) -> GraphStatus {
-        let (late, written) = (self.part.late() + self.books.corrections, self.books.written);
+        let archives = || self.reviser.iter().flat_map(|reviser| &reviser.archives);
+        let closed = archives().map(|archive| archive.marks.closed).min();
+        let Tally { written, revised, rejected } = self.outlets.tally;
         GraphStatus {
             parts: 1,
-            watermark: self.part.watermark(),
-            late,
+            silent: 0,
+            watermark: closed.unwrap_or_else(|| self.part.watermark()),
+            late: self.part.late()
+                + self.intake.corrections
+                + archives().map(|a| a.late).sum::<u64>(),
             written,
-            ..GraphStatus::NOTHING
+            revised,
+            rejected,
+            waiting_bytes: self.outlets.waiting_bytes(),
+            trouble: self.outlets.fault().map(|fault| fault.for_others(&self.blueprint.site.seat)),
         }
     }
 
     /// Does what there is room for. Returns whether it could do more at once.
-    pub fn step(&mut self, events: &mut Events) -> Result<bool, Error> {
-        let mut must_commit = self.acknowledge(&events.acknowledged);
-        for (inlet, senders) in events.senders.iter().enumerate() {
-            self.part.expect(inlet, senders)?;
+    pub fn step(&mut self, events: &mut Events) -> Result<bool, Fault> {
+        let waiting = self.outlets.waiting_bytes();
+        let is_reborn = self.outlets.acknowledge(&self.blueprint, &events.acknowledged)?;
+        if self.outlets.waiting_bytes() < waiting {
+            self.unsaved_since.get_or_insert_with(Instant::now);
         }
-        must_commit |= self.take_parcels(&mut events.parcels)?;
-        let (started, mut has_more) = (Instant::now(), false);
-        // A link that is full holds back only what comes before it, so links cannot wait in a circle.
-        while self.has_room_from(0) {
-            has_more = self.feed()?;
-            must_commit |= self.queue_output()?;
-            if !has_more || started.elapsed() >= WORK_PER_COMMIT {
-                break;
-            }
-        }
-        must_commit |= self.queue_output()?;
-        if must_commit || self.unsaved_since.is_some_and(|since| since.elapsed() >= CHECKPOINT_GAP)
+        let has_taken = self.take_parcels(events)?;
+        let mut has_more = self.read_sensors()?;
+        let is_overdue = self.unsaved_since.is_some_and(|since| since.elapsed() >= CHECKPOINT_GAP);
+        // Each panic sends it back to the last commit.
+        let is_on_the_trail = has_more && self.part.is_wary();
+        if is_reborn
+            || has_taken
+            || is_overdue
+            || is_on_the_trail
+            || !self.outlets.changes.is_empty()
         {
             self.commit()?;
         }
-        if self.write_sinks()? {
-            // Otherwise a restart would take those rows back, and write them again.
+        has_more |= self.settle_windows(&events.away)?;
+        if self.outlets.deliver(&self.blueprint)? {
             self.commit()?;
+            has_more = true;
         }
-        let can_take = events.parcels.keys().any(|sender| self.can_take(sender));
-        Ok(can_take || has_more && self.has_room_from(0))
+        Ok(has_more || events.parcels.keys().any(|sender| self.can_take(sender)))
+    }
+
+    pub fn commit(&mut self) -> Result<(), Error> {
+        self.queue_output()?;
+        let (part, outlets) = (self.part.save()?, self.outlets.save());
+        let mut changes = std::mem::take(&mut self.outlets.changes);
+        let reviser = self.reviser.as_mut().map(|reviser| reviser.save(&self.part, &mut changes));
+        let rest = Duration::from_secs_f64(part.state_bytes() as f64 / PILE_BYTES_PER_SECOND);
+        let saved =
+            (&self.books, Some(part), self.intake.save(), reviser.unwrap_or_default(), outlets);
+        changes.save(&self.blueprint.record, &saved)?;
+        self.blueprint.site.store.apply(&changes)?;
+        self.intake.release();
+        (self.resting_until, self.unsaved_since) = (Instant::now() + rest, None);
+        if self.opened.elapsed() > WARINESS {
+            self.part.relax();
+        }
+        Ok(())
+    }
+
+    fn name_of(&self, (inlet, sender): &Sender) -> (String, String) {
+        (self.inlets()[*inlet].stream.clone(), sender.clone())
+    }
+
+    /// An outlet that is full holds back only what comes before it, so links cannot wait in a circle.
+    fn has_room_after(&self, inlet: usize) -> bool {
+        self.outlets.full().all(|outlet| !self.part.may_feed(inlet, outlet))
     }
 
     fn can_take(&self, (inlet, name): &Sender) -> bool {
-        self.has_room_from(self.inlets()[*inlet].stream)
-            && (Instant::now() >= self.resting_until || !self.part.is_ahead(*inlet, name))
-    }
-
-    fn links(&self) -> impl Iterator<Item = (&Link, &Queue)> {
-        let outlets = self.part.outlets().iter().zip(&self.books.queues);
-        outlets.filter_map(|(outlet, queue)| Some((outlet.link()?, queue)))
-    }
-
-    /// Whether there is room for whatever may come of the stream with this number.
-    fn has_room_from(&self, stream: usize) -> bool {
-        self.links().all(|(link, queue)| link.stream < stream || queue.has_room())
-    }
-
-    /// Returns whether a link has begun a new incarnation.
-    fn acknowledge(&mut self, acknowledged: &BTreeMap<Link, Cursor>) -> bool {
-        let mut is_reborn = false;
-        for (outlet, queue) in self.part.outlets().iter().zip(&mut self.books.queues) {
-            if let Some(taken) = outlet.link().and_then(|link| acknowledged.get(link)) {
-                is_reborn |= queue.acknowledge(*taken);
+        self.has_room_after(*inlet)
+            && match &self.reviser {
+                Some(reviser) => reviser.archives[*inlet].has_room_for(name),
+                None => Instant::now() >= self.resting_until || !self.part.is_ahead(*inlet, name),
             }
-        }
-        is_reborn
     }
 
     /// Returns whether it took any.
-    fn take_parcels(&mut self, parcels: &mut BTreeMap<Sender, Parcel>) -> Result<bool, Error> {
+    fn take_parcels(
+        &mut self,
+        Events { senders, parcels, .. }: &mut Events,
+    ) -> Result<bool, Fault> {
+        for (inlet, senders) in senders.iter().enumerate() {
+            match &mut self.reviser {
+                Some(reviser) => reviser.archives[inlet].expect(senders),
+                None => self.part.expect(inlet, senders)?,
+            }
+        }
         let waiting = parcels.len();
         for sender in Vec::from_iter(parcels.keys().cloned()) {
-            let Some(parcel) = self.can_take(&sender).then(|| parcels.remove(&sender)).flatten()
-            else {
-                continue;
-            };
-            let is_new = |taken: Cursor| taken.incarnation != parcel.start.incarnation;
-            if self
-                .taken(&sender)
-                .map_or(parcel.start.sequence > 0, |taken| !is_new(taken) && taken != parcel.start)
+            if let Some(parcel) = self.can_take(&sender).then(|| parcels.remove(&sender)).flatten()
             {
-                let cause = "this host has lost rows that it had acknowledged; remove the graph and submit it again";
-                return Err(Error::Input(cause.to_owned()));
+                self.take(&sender, parcel)?;
             }
-            for item in &parcel.items {
-                self.part.receive(sender.0, &sender.1, codec::decode(item)?)?;
-            }
-            self.books.taken.insert(sender, parcel.end());
-            self.queue_output()?;
         }
         Ok(parcels.len() < waiting)
     }
 
-    /// Gives a turn to the tap that is furthest behind and has readings. Returns whether any had.
-    fn feed(&mut self) -> Result<bool, Error> {
-        self.absent.iter().try_for_each(|absent| tap::advance_absent(&mut self.part, *absent))?;
-        self.taps.sort_by_key(Tap::latest);
-        for tap in &mut self.taps {
-            if let Some(corrections) = tap.feed(&mut self.part)? {
-                self.books.corrections += corrections;
-                self.unsaved_since.get_or_insert_with(Instant::now);
-                return Ok(true);
+    fn take(&mut self, sender @ (inlet, name): &Sender, parcel: Parcel) -> Result<(), Fault> {
+        let taken = self.taken(sender);
+        let is_reborn = taken.is_some_and(|taken| taken.incarnation != parcel.start.incarnation);
+        let has_gap =
+            !is_reborn && taken.map_or(parcel.start.sequence > 0, |it| it != parcel.start);
+        if (has_gap || is_reborn) && matches!(self.blueprint.post, Post::Pinned(_)) {
+            let cause = "a host has lost its store, or has an old copy; remove the graph and submit it again";
+            return Err(Fault::public(cause.to_owned()));
+        } else if has_gap {
+            return Err(Fault::Gap);
+        }
+        let mut archive = self.reviser.as_mut().map(|reviser| &mut reviser.archives[*inlet]);
+        archive.iter_mut().filter(|_| is_reborn).for_each(|archive| archive.distrust(name));
+        for item in &parcel.items {
+            match &mut archive {
+                Some(archive) => archive.take(name, codec::decode(item)?)?,
+                None => self.part.receive(*inlet, name, codec::decode(item)?)?,
             }
         }
-        Ok(false)
+        self.books.taken.insert(self.name_of(sender), parcel.end);
+        Ok(self.queue_output()?)
     }
 
-    /// Returns whether there was any.
-    fn queue_output(&mut self) -> Result<bool, Error> {
-        let output = self.part.take_output()?;
-        for (outlet, item) in &output {
-            self.books.queues[*outlet].push(codec::encode(item)?);
-        }
-        Ok(!output.is_empty())
-    }
-
-    fn commit(&mut self) -> Result<(), Error> {
-        let mut taps = self.dormant.clone();
-        taps.extend(self.taps.iter().map(|tap| (tap.selection, tap.save())));
-        let part = self.part.save()?;
-        self.site.store.save(&self.record, &(&self.books, taps, &part))?;
-        let rest = Duration::from_secs_f64(part.state_bytes() as f64 / PILE_BYTES_PER_SECOND);
-        self.resting_until = Instant::now() + rest;
-        self.taps.iter().for_each(Tap::release);
-        self.unsaved_since = None;
-        Ok(())
-    }
-
-    /// After a crash, a sink takes back what came after its saved position and is given it again.
-    /// Returns whether it wrote anything.
-    fn write_sinks(&mut self) -> Result<bool, Error> {
-        let mut has_written = false;
-        let Books { queues, positions, written, .. } = &mut self.books;
-        for ((appender, queue), position) in self.appenders.iter_mut().zip(queues).zip(positions) {
-            let Some(appender) = appender.as_mut().filter(|_| !queue.is_empty()) else { continue };
-            let mut batches = Vec::new();
-            while let Some(parcel) = queue.parcel_after(None) {
-                for item in &parcel.items {
-                    if let Item::Rows(batch) = codec::decode(item)? {
-                        *written += batch.len() as u64;
-                        batches.push(batch);
-                    }
-                }
-                queue.acknowledge(parcel.end());
+    /// Returns whether it could do more at once.
+    fn read_sensors(&mut self) -> Result<bool, Error> {
+        let (started, mut has_more) = (Instant::now(), true);
+        let stint = if self.part.is_wary() { Duration::ZERO } else { WORK_PER_COMMIT };
+        while has_more {
+            if self.outlets.full().next().is_some() {
+                return Ok(false);
             }
-            *position = Some(appender.append(&batches)?);
-            has_written = true;
+            has_more = self.intake.feed(&mut self.part)?;
+            if has_more {
+                self.unsaved_since.get_or_insert(started);
+            }
+            self.queue_output()?;
+            if started.elapsed() >= stint {
+                break;
+            }
         }
-        Ok(has_written)
+        Ok(self.intake.amend(&self.blueprint, &self.part, &mut self.outlets)? || has_more)
     }
-}
 
-impl From<Error> for Fault {
-    fn from(error: Error) -> Self {
-        Self {
-            details: error.to_string(),
-            is_public: matches!(error, Error::Limit(_) | Error::Invalid(_)),
+    /// Archives are read from the disk, so each change is committed before the next. Returns whether
+    /// there was any.
+    fn settle_windows(&mut self, away: &BTreeSet<String>) -> Result<bool, Error> {
+        let mut has_changed = false;
+        for (inlet, revises) in (0..self.inlets().len()).flat_map(|at| [(at, true), (at, false)]) {
+            let has_room = self.has_room_after(inlet);
+            let Some(reviser) = self.reviser.as_mut().filter(|_| has_room) else { continue };
+            let (blueprint, part, outlets) = (&self.blueprint, &mut self.part, &mut self.outlets);
+            let bench = Bench { blueprint, part, outlets };
+            if if revises {
+                reviser.revise(inlet, bench)
+            } else {
+                reviser.close(inlet, away, bench)
+            }? {
+                self.commit()?;
+                has_changed = true;
+            }
         }
+        Ok(has_changed)
+    }
+
+    fn queue_output(&mut self) -> Result<(), Error> {
+        self.outlets.set_aside(&self.part.take_rejects())?;
+        self.part
+            .take_output()?
+            .iter()
+            .try_for_each(|(outlet, item)| self.outlets.push(*outlet, item))
     }
 }

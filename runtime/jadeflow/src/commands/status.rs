@@ -169,6 +169,9 @@ fn graph_row((name, graph): (&String, &GraphStatus)) -> Value {
         "watermark": has_time.then(|| graph.watermark.to_string()),
         "written": graph.written,
         "late": graph.late,
+        "revised": graph.revised,
+        "rejected": graph.rejected,
+        "waiting_bytes": graph.waiting_bytes,
     })
 }
 

@@ -5,7 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use clap::Args;
 
 use super::{Fleet, output::plural};
-use crate::{Client, Error, Graph, Registry};
+use crate::{Client, Error, Graph, Registry, Submitted};
 
 #[derive(Args)]
 pub(super) struct Options {
@@ -34,10 +34,23 @@ pub(super) async fn submit(options: Options, registry: Registry) -> Result<(), E
         name.unwrap_or_else(|| file.file_stem().unwrap_or_default().to_string_lossy().into());
     let graph = Graph::load(&file)?.with(registry);
     let start = async |client: &Client| {
-        client.submit(&name, &graph).await?;
+        explain(&client.submit(&name, &graph).await?);
         watch_start(client, &name).await
     };
     fleet.with_client(start).await
+}
+
+fn explain(Submitted { kept, begun, never_revised, .. }: &Submitted) {
+    for (ids, fate) in
+        [(kept, "Going on with their state"), (begun, "Beginning from the stored history")]
+    {
+        if !ids.is_empty() {
+            eprintln!("{fate}: {}.", Vec::from_iter(ids.iter().cloned()).join(", "));
+        }
+    }
+    if let Some(cause) = never_revised {
+        eprintln!("note: its windows wait for every site and are never revised, since {cause}");
+    }
 }
 
 /// Parts begin tier by tier, so it takes a moment to know whether they all can.

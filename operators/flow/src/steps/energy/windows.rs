@@ -37,6 +37,7 @@ impl Tracker for Energy {
         ("measured", Type::Number),
         ("estimated", Type::Number),
     ];
+    const IS_REVISABLE: bool = true;
     type State = Account;
 
     fn read(settings: &mut Settings<'_>, build: &Build<'_>) -> Option<Self> {

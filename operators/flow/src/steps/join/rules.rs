@@ -44,6 +44,15 @@ impl Extent {
         }
     }
 
+    /// No row before this has a span that lasts until `time`.
+    pub fn reach(&self, time: Timestamp) -> Option<Timestamp> {
+        match self {
+            Self::Nanos(i64::MAX) | Self::Until { .. } => None,
+            Self::Nanos(nanos) => Some(time.shifted(1 - nanos)),
+            Self::Window(period, zone) => Some(period.window(time, zone).start),
+        }
+    }
+
     pub fn column(&self) -> Option<usize> {
         if let Self::Until { column } = self { Some(*column) } else { None }
     }

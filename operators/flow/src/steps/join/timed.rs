@@ -139,6 +139,11 @@ impl<R: Rule> Operator for TimedJoin<R> {
         self.rights.restore(&rights)
     }
 
+    fn reach(&self, time: Timestamp) -> Option<Timestamp> {
+        let [left, right] = self.extents.each_ref().map(|extent| extent.reach(time));
+        Some(left?.min(right?))
+    }
+
     fn needs(&self, input: usize, wanted: &Needs) -> Needs {
         self.pairing.needs(input, wanted).and(self.extents[input].column())
     }

@@ -39,6 +39,7 @@ impl Tracker for Resample {
         ("value", Type::Number),
         ("filled", Type::Boolean),
     ];
+    const IS_REVISABLE: bool = true;
     type State = Samples;
 
     fn read(settings: &mut Settings<'_>, _: &Build<'_>) -> Option<Self> {

@@ -16,6 +16,8 @@ pub(crate) trait Tracker: Sized + Send + 'static {
     const NAME: &'static str;
     /// The columns after the keys. The first is the event time; unnamed, it keeps the input's name.
     const COLUMNS: &[(&str, Type)];
+    /// Whether a reading changes only the rows between its near neighbours, which can then be revised.
+    const IS_REVISABLE: bool = false;
 
     type State: Default + Serialize + DeserializeOwned + Send;
 
@@ -131,6 +133,8 @@ pub(crate) struct Tracked<T: Tracker> {
     series: Keyed<Series<T>>,
     due: Alarms,
     unsettled: Alarms,
+    /// In a live graph whose keys keep changing, a series that is silent for so long may be dropped.
+    forget: Length,
     around: Surroundings,
     gathered: Gathered,
     schema: Schema,
@@ -162,6 +166,7 @@ impl<T: Tracker> BuildOperator for Tracked<T> {
             series: Keyed::new(Keys::new(input.keys.clone(), input), input, build.limit),
             due: Alarms::default(),
             unsettled: Alarms::default(),
+            forget: settings.optional("forget").unwrap_or(Length::seconds(90 * 86_400)),
             around: Surroundings::in_zone(zone),
             gathered: Gathered { slots: Vec::new(), columns },
             schema,
@@ -230,7 +235,11 @@ impl<T: Tracker> Operator for Tracked<T> {
             self.unsettled.earliest(|slot| self.tracker.unsettled(&self.series[slot].1));
         let earliest = unsettled.map_or(watermark, |time| time.min(watermark));
         self.around.floor = self.tracker.stamp(earliest, &self.around.zone).max(self.around.floor);
-        self.flush(output).map(|()| self.around.floor)
+        self.flush(output)?;
+        if self.around.live_since.is_some() && self.series.is_due() {
+            self.forget_silent(watermark.shifted(-self.forget.nanos()));
+        }
+        Ok(self.around.floor)
     }
 
     fn needs_order(&self) -> bool {
@@ -239,6 +248,10 @@ impl<T: Tracker> Operator for Tracked<T> {
 
     fn margin(&self) -> Option<Margin> {
         Some(self.tracker.margin())
+    }
+
+    fn reach(&self, time: Timestamp) -> Option<Timestamp> {
+        T::IS_REVISABLE.then(|| self.tracker.stamp(time, &self.around.zone))
     }
 
     fn accepts(&self, meaning: &Meaning) -> Result<(), String> {
@@ -304,6 +317,17 @@ impl<T: Tracker> Tracked<T> {
 
     fn reset_alarms(&mut self) {
         (0..self.series.states.len() as u32).for_each(|slot| self.set_alarms(slot));
+    }
+
+    /// Drops the series that have been silent `since` then, and have no row to come.
+    fn forget_silent(&mut self, since: Timestamp) {
+        let Self { tracker, series, around, .. } = self;
+        series.sweep(|(last, state)| {
+            last.is_some_and(|last| last.0 >= since)
+                || tracker.due(state, around).or(tracker.unsettled(state)).is_some()
+        });
+        (self.due, self.unsettled) = Default::default();
+        self.reset_alarms();
     }
 
     fn flush(&mut self, output: &mut Output) -> Result<(), Error> {

@@ -14,7 +14,7 @@ pub(super) struct Holds {
     rows: Arena,
     /// Each series' last row, with the part of its longest span that has not been handed over.
     last: Keyed<Option<Held>>,
-    max_gap: Length,
+    pub max_gap: Length,
     /// Set if a pane in which a series has no row is in none of its windows.
     skips_silence: bool,
 }

@@ -9,8 +9,8 @@ use super::{
     measures::Measures,
 };
 use crate::{
-    Batch, Build, BuildOperator, Error, Length, Needs, Operator, Output, Placement, Schema,
-    Settings, Texts, Timestamp, codec,
+    Batch, Build, BuildOperator, Error, Handover, Length, Needs, Operator, Output, Placement,
+    Schema, Settings, Texts, Timestamp, codec,
     steps::{alarms::Alarms, keyed::Keyed, keys::Keys, unsound_snapshot},
 };
 
@@ -103,14 +103,14 @@ impl Operator for SessionWindow {
     }
 
     /// Open sessions go too, since they may join those of other nodes.
-    fn hand_over(&mut self, watermark: Timestamp) -> Result<Option<Vec<u8>>, Error> {
+    fn hand_over(&mut self, watermark: Timestamp) -> Result<Option<Handover>, Error> {
         self.watermark = watermark;
         let state = self.snapshot()?;
         let sessions = self.sessions.states.iter_mut().flat_map(|sessions| sessions.drain(..));
         self.measures.close(sessions.map(|(_, group)| group).collect());
         self.sessions.sweep(|_| false);
         self.alarms = Alarms::default();
-        Ok(Some(state))
+        Ok(Some((watermark, vec![(Timestamp::MIN, state.into())])))
     }
 
     fn hands_over_all(&self) -> bool {

@@ -12,8 +12,8 @@ use super::{
     panes::{Member, Pane, Panes},
 };
 use crate::{
-    BATCH_ROWS, Batch, Build, BuildOperator, Error, Length, Needs, Operator, Output, Period,
-    Placement, Schema, Settings, Texts, Timestamp, codec,
+    BATCH_ROWS, Batch, Build, BuildOperator, Error, Handover, Length, Needs, Operator, Output,
+    Period, Placement, Schema, Settings, Texts, Timestamp, codec,
     period::Grid,
     steps::{keys::Keys, times_of, unsound_snapshot},
 };
@@ -149,7 +149,7 @@ impl<const TIMED: bool> Operator for Window<TIMED> {
     }
 
     fn snapshot(&self) -> Result<Vec<u8>, Error> {
-        let (starts, mut slots, mut groups) = members_of(self.groups.panes.iter());
+        let (starts, mut slots, mut groups) = members_of(&self.groups.panes);
         let mut lanes = self.lanes.lanes.clone();
         slots.extend(lanes.iter().map(|lane| lane.slot));
         groups.extend(lanes.iter_mut().flat_map(Lane::groups_mut).map(|group| *group));
@@ -186,35 +186,39 @@ impl<const TIMED: bool> Operator for Window<TIMED> {
         self.groups.measures.absorb(&groups, &measures)
     }
 
-    fn hand_over(&mut self, watermark: Timestamp) -> Result<Option<Vec<u8>>, Error> {
+    fn hand_over(&mut self, watermark: Timestamp) -> Result<Option<Handover>, Error> {
         let (boundary, _) = self.bounds_at(watermark);
         if boundary <= self.closed_before {
             return Ok(None);
         }
         self.flush_holds(boundary)?;
         let Groups { keys, panes, measures } = &mut self.groups;
-        let closed = Vec::from_iter(std::iter::from_fn(|| panes.close_before(boundary)));
-        let (starts, slots, groups) = members_of(&closed);
-        let state = codec::encode(&(starts, keys.save(slots), measures.encode(&groups)?))?;
-        let active_at_most = measures.open_count();
-        measures.close(groups);
+        let (active_at_most, mut pieces) = (measures.open_count(), Vec::new());
+        while let Some(Pane { span, members, .. }) = panes.close_before(boundary) {
+            let (slots, groups): (_, Vec<_>) = members.iter().map(|m| (m.slot, m.group)).unzip();
+            let piece = codec::encode(&(span.start, keys.save(slots), measures.encode(&groups)?))?;
+            pieces.push((span.start, piece.into()));
+            measures.close(groups);
+        }
         self.closed_before = boundary;
         self.forget_idle_keys(active_at_most);
-        Ok(Some(state))
+        Ok(Some((boundary, pieces)))
     }
 
-    fn take_over(&mut self, state: &[u8], since: Timestamp) -> Result<u64, Error> {
-        let (starts, keys, measures): (Vec<Timestamp>, Texts, Vec<ByteBuf>) = codec::decode(state)?;
-        if keys.ids().len() != starts.len() {
-            return Err(unsound_snapshot());
+    fn take_over(&mut self, piece: &[u8], since: Timestamp) -> Result<u64, Error> {
+        let (start, keys, measures): (Timestamp, Texts, Vec<ByteBuf>) = codec::decode(piece)?;
+        let members = keys.ids().len();
+        if start < self.bounds_at(since).0 {
+            return Ok(members as u64);
         }
-        let (boundary, _) = self.bounds_at(since);
-        let kept = Vec::from_iter(starts.iter().map(|start| *start >= boundary));
-        let members = self.groups.keys.load(&keys).into_iter().zip(starts);
-        let (slots, starts): (Vec<_>, Vec<_>) = members.filter(|m| m.1 >= boundary).unzip();
-        let groups = self.groups.open(slots, &starts, self.grid.as_ref())?;
-        self.groups.measures.absorb_some(&kept, &groups, &measures)?;
-        Ok((kept.len() - groups.len()) as u64)
+        let slots = self.groups.keys.load(&keys);
+        let groups = self.groups.open(slots, &vec![start; members], self.grid.as_ref())?;
+        self.groups.measures.absorb(&groups, &measures).map(|()| 0)
+    }
+
+    fn reach(&self, time: Timestamp) -> Option<Timestamp> {
+        let held = self.holds.as_ref().map_or(0, |holds| holds.max_gap.nanos());
+        TIMED.then(|| self.bounds_at(time.shifted(-held)).1)
     }
 
     fn needs(&self, _: usize, _: &Needs) -> Needs {
@@ -344,11 +348,9 @@ impl Groups {
 }
 
 /// The start of each member's pane, its key slot and its group.
-fn members_of<'a>(
-    panes: impl IntoIterator<Item = &'a Pane>,
-) -> (Vec<Timestamp>, Vec<u32>, Vec<u32>) {
+fn members_of<'a>(panes: &'a Panes) -> (Vec<Timestamp>, Vec<u32>, Vec<u32>) {
     let members = |pane: &'a Pane| pane.members.iter().map(|m| (pane.span.start, m.slot, m.group));
-    panes.into_iter().flat_map(members).collect()
+    panes.iter().flat_map(members).collect()
 }
 
 fn pane_of(grid: Option<&Grid>, time: Timestamp) -> Range<Timestamp> {

@@ -6,16 +6,14 @@ use std::{collections::BTreeMap, fmt, path::Path, sync::Arc};
 
 use jadeflow_actors::{Accepted, Actor, ActorRef, Context, Handler, Peer, Reply, System};
 use jadeflow_flow::{Error, Plan, Registry, Selection, standing::Post};
-use jadeflow_store::Store;
+use jadeflow_store::{Changes, Store};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, watch};
 
-use self::changes::{declare, follow, submit};
+use self::changes::{declare, follow, mend_gaps, submit};
 use super::{
-    Assign, Declared, Definition, GraphStatus, ListGraphs, Pull, Shelf, Submit, build_part,
-    roll_call::RollCall,
-    runner::{Board, Runner},
-    worker::{Fault, Worker},
+    Assign, Blueprint, Declared, Definition, Fault, GraphStatus, ListGraphs, Pull, Shelf, Submit,
+    Version, board::Board, build_part, roll_call::RollCall, runner::Runner, worker::Worker,
 };
 use crate::{Refusal, Role, offer::Offers, registration::HEARTBEAT, roster::is_host};
 
@@ -61,7 +59,7 @@ pub struct Keeper {
     site: Site,
     parent_host: Option<String>,
     pub(super) members: watch::Receiver<Members>,
-    /// By id: a graph's name, and the seat to which it was submitted.
+    /// By id: a graph's name, the seat to which it was submitted, and the strand.
     pub(super) graphs: BTreeMap<String, Kept>,
     pub(super) roll_call: RollCall,
     /// The topology's graphs that are this Keeper's to run, each with why it does not run yet.
@@ -144,15 +142,16 @@ impl Keeper {
             if held.origin == Origin::Topology && !keeper.wanted.contains_key(&held.graph.name) {
                 save(&keeper.site, &id, None)?;
             } else if let Some(runner) = keeper.keep(id, held.selections(&keeper.site), held) {
-                let worker = runner.open()();
+                let worker = Worker::open(runner.blueprint.clone());
                 keeper.opened.push((runner, worker));
             }
         }
         Ok(keeper)
     }
 
-    fn id_of(&self, name: &str) -> String {
-        format!("{name} of {}", self.site.seat)
+    /// The strands of the graphs that were submitted here, by id.
+    fn own(&self) -> impl Iterator<Item = (&String, &Kept)> {
+        self.graphs.iter().filter(|(_, kept)| kept.held.origin != Origin::Parent)
     }
 
     /// Lists a graph, and returns the runner of this seat's part.
@@ -168,11 +167,14 @@ impl Keeper {
             Seat::Node(_) => Some(Post::Node),
         };
         let runner = post.map(|post| Runner {
-            site: self.site.clone(),
+            blueprint: Blueprint {
+                site: self.site.clone(),
+                graph: graph.clone(),
+                post,
+                record: state_record(&self.site, &id),
+                revision_below: held.revision_below,
+            },
             id: id.clone(),
-            graph: graph.clone(),
-            post,
-            revision_below: held.revision_below,
             selections: selections.clone(),
             members: self.members.clone(),
             board: Board::new(),
@@ -191,6 +193,10 @@ impl Keeper {
 }
 
 impl Held {
+    pub fn version_below(&self) -> Version {
+        (self.revision_below, self.graph.edition)
+    }
+
     /// A plan that cannot be built here is handed to no one. Its part says why.
     fn selections(&self, site: &Site) -> Vec<Selection> {
         let built = build_part(&self.graph.plan, &site.registry, &Post::Cluster, None);
@@ -202,12 +208,18 @@ fn record(site: &Site, id: &str) -> String {
     format!("graph/1/{}/{id}", site.seat)
 }
 
+fn state_record(site: &Site, id: &str) -> String {
+    format!("graph-state/1/{}/{id}", site.seat)
+}
+
 fn save(site: &Site, id: &str, held: Option<&Held>) -> Result<(), Error> {
     match held {
         Some(held) => site.store.save(&record(site, id), held)?,
-        None => [record(site, id), Worker::record(site, id)]
-            .iter()
-            .try_for_each(|r| site.store.remove(r))?,
+        None => {
+            let mut changes = Changes::default();
+            [record(site, id), state_record(site, id)].iter().for_each(|name| changes.remove(name));
+            site.store.apply(&changes)?;
+        }
     }
     Ok(())
 }
@@ -230,6 +242,7 @@ impl Actor for Keeper {
         }
         if !matches!(self.site.seat, Seat::Node(_)) {
             context.every(HEARTBEAT / 2, RollCall::call);
+            context.spawn_inside(mend_gaps);
         }
     }
 }
@@ -247,12 +260,16 @@ impl Handler<Submit> for Keeper {
 impl Handler<ListGraphs> for Keeper {
     fn handle(&mut self, _: ListGraphs, reply: Reply<ListGraphs>, _: &mut Context<Self>) {
         if *reply.sender() == Peer::Client {
-            let own = self.graphs.iter().filter(|(_, kept)| kept.held.origin != Origin::Parent);
-            let own = own.map(|(id, kept)| (kept.held.graph.name.clone(), self.status(id, kept)));
+            let mut graphs = BTreeMap::new();
+            for (id, kept) in self.own() {
+                let all =
+                    graphs.entry(kept.held.graph.name.clone()).or_insert(GraphStatus::NOTHING);
+                *all = all.clone().and(self.status(id, kept));
+            }
             let waiting = self.wanted.iter().filter_map(|(name, (_, obstacle))| {
                 Some((name.clone(), GraphStatus::failed(obstacle.clone()?)))
             });
-            reply.send(own.chain(waiting).collect());
+            reply.send(graphs.into_iter().chain(waiting).collect());
         }
     }
 }
@@ -267,7 +284,13 @@ impl Handler<Assign> for Keeper {
                         keeper.graphs.iter().filter(|(_, kept)| kept.held.origin == Origin::Parent);
                     given
                         .map(|(id, kept)| {
-                            (id.clone(), (kept.held.graph.revision, keeper.status(id, kept)))
+                            (
+                                id.clone(),
+                                (
+                                    (kept.held.graph.revision, kept.held.graph.edition),
+                                    keeper.status(id, kept),
+                                ),
+                            )
                         })
                         .collect()
                 }));
@@ -277,21 +300,18 @@ impl Handler<Assign> for Keeper {
 }
 
 impl Handler<Pull> for Keeper {
-    fn handle(
-        &mut self,
-        Pull { graph, revision, link, taken }: Pull,
-        reply: Reply<Pull>,
-        context: &mut Context<Self>,
-    ) {
-        let kept = self.graphs.get(&graph).filter(|kept| kept.held.graph.revision == revision);
-        let receiver = match &link.to {
+    fn handle(&mut self, pull: Pull, reply: Reply<Pull>, context: &mut Context<Self>) {
+        let kept =
+            self.graphs.get(&pull.graph).filter(|kept| kept.held.graph.revision == pull.revision);
+        let receiver = match &pull.link.to {
             Post::Pinned(name) => kept.and_then(|kept| Some(&kept.held.graph.seats.get(name)?.1)),
             _ => self.parent_host.as_ref(),
         };
         let is_entitled = receiver.is_some_and(|host| is_host(reply.sender(), host));
         match kept.and_then(|kept| kept.board.clone()).filter(|_| is_entitled) {
             Some(board) => {
-                context.spawn(reply.send_when(async move { board.serve(link, taken).await }))
+                let store = self.site.store.clone();
+                context.spawn(reply.send_when(async move { board.serve(pull, store).await }))
             }
             None => reply.send(None),
         }
