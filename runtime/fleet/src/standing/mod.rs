@@ -29,6 +29,8 @@ mod sinks;
 mod spans;
 mod strands;
 mod tap;
+#[cfg(test)]
+mod tests;
 mod worker;
 
 use std::{collections::BTreeMap, sync::Arc};

@@ -92,9 +92,9 @@ impl Worker {
             for archive in archives {
                 books.taken.keys().for_each(|(_, sender)| archive.distrust(sender));
             }
-            let (revision, revision_below) = (graph.revision, *revision_below);
-            books = Books { revision, revision_below, taken: BTreeMap::new() };
+            books.taken.clear();
         }
+        (books.revision, books.revision_below) = (graph.revision, *revision_below);
         Ok(Self {
             patience: timings.iter().map(|(_, patience)| *patience).min().unwrap_or_default(),
             intake: Intake::open(&blueprint, &mut part, &timings, intake)?,
