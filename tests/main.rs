@@ -21,3 +21,4 @@ mod scaling;
 mod services;
 mod standing;
 mod support;
+mod writes;

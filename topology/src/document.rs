@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    fmt,
     fs::File,
     io::Read,
     path::{Path, PathBuf},
@@ -17,7 +18,6 @@ const MAX_BYTES: u64 = 16 << 20;
 /// A data file that is given by mistake has one on every line.
 const MAX_SYNTAX_PROBLEMS: usize = 10;
 
-#[derive(Debug)]
 pub(crate) struct Document {
     pub file: PathBuf,
     /// The settings, with `${VARIABLE}` replaced.
@@ -27,6 +27,13 @@ pub(crate) struct Document {
     /// The byte offset of each key.
     offsets: HashMap<Vec<String>, usize>,
     line_ends: Vec<usize>,
+}
+
+/// Its settings may hold secrets.
+impl fmt::Debug for Document {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.file.fmt(f)
+    }
 }
 
 impl Document {

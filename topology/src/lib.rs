@@ -9,12 +9,14 @@ mod model;
 mod problems;
 mod read;
 mod service;
+mod token;
 mod topology;
 
 pub use graph::GraphFile;
 pub use model::ModelConfig;
 pub use problems::{Problem, Problems};
 pub use service::{Contract, PodConfig, ServiceConfig};
+pub use token::Token;
 pub use topology::{ClusterConfig, HostConfig, NodeConfig, SensorConfig, Topology};
 
 /// The commented topology that `jadeflow init` writes.

@@ -10,7 +10,7 @@ use std::{
     sync::Arc,
 };
 
-use jadeflow_connectors::SensorSource;
+use jadeflow_connectors::{SensorSource, influx::InfluxSource};
 use jadeflow_flow::{
     Area, Length, Mistake, Mistakes, OpenSource, Settings, Zone, reading::Kind, unknown,
 };
@@ -18,7 +18,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{
     ClusterConfig, HostConfig, ModelConfig, NodeConfig, Problem, Problems, SensorConfig,
-    ServiceConfig, Topology, document::Document,
+    ServiceConfig, Token, Topology, document::Document,
 };
 
 pub(crate) const NAME_RULE: &str = "a name is 1 to 63 ASCII letters, digits, '_' or '-'";
@@ -58,7 +58,7 @@ pub(crate) fn topology(
 }
 
 pub(crate) fn try_source(node: &str, sensor: &str, source: &SensorSource, mistakes: &mut Mistakes) {
-    if !source.is_input()
+    if source.is_polled()
         && let Err(error) = source.open()
     {
         mistakes.absorb(&["nodes", node, "sensors", sensor, "source"], error);
@@ -79,6 +79,9 @@ struct Reader {
     clusters: Vec<String>,
     nodes: Vec<String>,
     dial_only_hosts: BTreeSet<String>,
+    unwritable_hosts: BTreeSet<String>,
+    /// The `influx` sources, by host and sensor, each with its node.
+    written: BTreeMap<(String, String), Vec<(String, InfluxSource)>>,
     host_of_address: BTreeMap<String, String>,
     host_of_cluster: BTreeMap<String, String>,
     nodes_of_sensor: BTreeMap<String, BTreeSet<String>>,
@@ -134,8 +137,15 @@ impl Reader {
                     .refuse("bind", "a host that listens needs an address too, for others to dial");
             }
         }
-        let http = settings.optional("http");
-        Some(HostConfig { address, bind: settings.optional("bind").or(implied_bind), http })
+        if !settings.has("http") || !settings.has("token") {
+            self.unwritable_hosts.insert(name.to_owned());
+        }
+        Some(HostConfig {
+            address,
+            bind: settings.optional("bind").or(implied_bind),
+            http: settings.optional("http"),
+            token: Token::read(settings),
+        })
     }
 
     fn cluster(&mut self, name: &str, settings: &mut Settings<'_>) -> Option<ClusterConfig> {
@@ -162,7 +172,9 @@ impl Reader {
         let reservable = within(settings, "reservable", 0.0..=1.0).unwrap_or(0.8);
         let queue = settings.optional("queue").unwrap_or_default();
         let sensors = named(settings, "sensors", |sensor, settings| {
-            self.sensor(name, &zone, sensor, settings)
+            let config = self.sensor(name, &zone, sensor, settings)?;
+            host.iter().for_each(|host| self.check_writes([host, name, sensor], &config, settings));
+            Some(config)
         });
         Some(NodeConfig {
             host: host?,
@@ -201,6 +213,29 @@ impl Reader {
         };
         self.sources.extend(sensor.source.clone().map(|s| (node.to_owned(), name.to_owned(), s)));
         Some(sensor)
+    }
+
+    /// Checks that an `influx` sensor can be written to, and that no job would count a line twice.
+    fn check_writes(
+        &mut self,
+        [host, node, sensor]: [&str; 3],
+        config: &SensorConfig,
+        settings: &mut Settings<'_>,
+    ) {
+        let Some(lines) = config.source.as_ref().and_then(SensorSource::influx) else { return };
+        if self.unwritable_hosts.contains(host) {
+            let needs = "`http`, to be written to, and a `token` such as \"${JADEFLOW_TOKEN}\"";
+            settings.refuse("source", format!("host {host:?} needs {needs}"));
+        }
+        if lines.stamps_end() && config.interval.is_none() {
+            settings.refuse("source", "stamp = \"end\" needs an `interval`");
+        }
+        let others = self.written.entry((host.to_owned(), sensor.to_owned())).or_default();
+        if let Some((other, _)) = others.iter().find(|(_, theirs)| theirs.overlaps(lines)) {
+            let fix = "tell them apart with `tags` or `database`";
+            settings.refuse("source", format!("node {other:?} takes the same lines; {fix}"));
+        }
+        others.push((node.to_owned(), lines.clone()));
     }
 
     /// Also gives each of its nodes the sensor that it publishes.

@@ -15,7 +15,7 @@ use jadeflow_flow::{
 use jadeflow_learn::Design;
 use jadeflow_schedule::Order;
 
-use crate::{ModelConfig, Problem, Problems, ServiceConfig, document::Document, read};
+use crate::{ModelConfig, Problem, Problems, ServiceConfig, Token, document::Document, read};
 
 /// A checked topology: a whole fleet, or the part of one that a host needs.
 #[derive(Debug, Clone)]
@@ -49,8 +49,10 @@ pub struct HostConfig {
     pub address: Option<String>,
     /// Where it listens.
     pub bind: Option<SocketAddr>,
-    /// Where it serves its metrics.
+    /// Where it serves its metrics, and takes writes.
     pub http: Option<SocketAddr>,
+    /// What a write must show. A host with `influx` sensors lacks one only if its owner says so.
+    pub token: Option<Token>,
 }
 
 /// A Jadelet.

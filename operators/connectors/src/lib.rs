@@ -1,4 +1,4 @@
-//! Jadeflow's sources and sinks: files of CSV, JSON or Parquet, and simulated meters.
+//! Jadeflow's sources and sinks: files of CSV, JSON or Parquet, line protocol, and simulated meters.
 //!
 //! This crate depends on no Jadeflow crate but the engine, and never on an async runtime: whoever
 //! polls a source gives it a thread.
@@ -9,6 +9,7 @@ mod day;
 mod file;
 mod format;
 mod growing;
+pub mod influx;
 mod position;
 mod sensor;
 mod simulator;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use jadeflow_flow::{Error, Length, OpenSource, Settings, Source, Zone, unknown};
 
-use crate::{file::SensorFile, simulator::Simulator};
+use crate::{file::SensorFile, influx::InfluxSource, simulator::Simulator};
 
 /// Where a sensor's readings come from. It yields batches of [`jadeflow_flow::reading::schema`].
 #[derive(Debug, Clone)]
@@ -14,6 +14,7 @@ pub struct SensorSource(Origin);
 enum Origin {
     File(Box<SensorFile>),
     Simulator(Simulator),
+    Influx(InfluxSource),
     /// The program that embeds the host.
     Input,
 }
@@ -26,12 +27,13 @@ impl SensorSource {
         let origin = match settings.required::<String>("type").as_deref() {
             Some("file") => Origin::File(Box::new(SensorFile::read(settings, folder, zone)?)),
             Some("simulator") => Origin::Simulator(Simulator::read(settings)?),
+            Some("influx") => Origin::Influx(InfluxSource::read(settings)?),
             Some("input") => Origin::Input,
             other => {
                 if let Some(name) = other {
                     settings.refuse(
                         "type",
-                        unknown("source type", name, ["file", "input", "simulator"]),
+                        unknown("source type", name, ["file", "influx", "input", "simulator"]),
                     );
                 }
                 // Without a type, the other keys cannot be judged.
@@ -47,6 +49,7 @@ impl SensorSource {
         match &self.0 {
             Origin::File(file) => file.interval(),
             Origin::Simulator(simulator) => Some(simulator.interval()),
+            Origin::Influx(lines) => lines.interval,
             Origin::Input => None,
         }
     }
@@ -56,6 +59,7 @@ impl SensorSource {
         match &self.0 {
             Origin::File(file) => file.is_keyed(),
             Origin::Simulator(simulator) => simulator.is_keyed(),
+            Origin::Influx(lines) => lines.is_keyed(),
             Origin::Input => true,
         }
     }
@@ -70,18 +74,28 @@ impl SensorSource {
         matches!(self.0, Origin::Input)
     }
 
+    /// Which lines it takes, if it is written to in InfluxDB's line protocol.
+    pub fn influx(&self) -> Option<&InfluxSource> {
+        if let Origin::Influx(lines) = &self.0 { Some(lines) } else { None }
+    }
+
+    /// Whether it is opened and read, and not sent its readings.
+    pub fn is_polled(&self) -> bool {
+        self.origin().is_some()
+    }
+
     fn origin(&self) -> Option<&dyn OpenSource> {
         match &self.0 {
             Origin::File(file) => Some(file.as_ref()),
             Origin::Simulator(simulator) => Some(simulator),
-            Origin::Input => None,
+            Origin::Influx(_) | Origin::Input => None,
         }
     }
 }
 
 impl OpenSource for SensorSource {
     fn open(&self) -> Result<Box<dyn Source>, Error> {
-        self.origin().ok_or_else(|| Error::Input("an input cannot be polled".to_owned()))?.open()
+        self.origin().ok_or_else(|| Error::Input("this source cannot be polled".to_owned()))?.open()
     }
 
     fn file(&self) -> Option<&Path> {

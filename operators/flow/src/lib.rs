@@ -10,6 +10,7 @@ mod aggregate;
 mod area;
 mod arena;
 mod batch;
+mod builder;
 pub mod codec;
 mod connector;
 mod dataflow;

@@ -4,6 +4,7 @@ use std::{fmt, ops::Range, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
+pub use crate::builder::Builder;
 use crate::{
     Batch, Field, Length, Schema, Texts, Timestamp, Type, Zone, codec::serde_as_text, unknown,
 };

@@ -18,7 +18,7 @@ use crate::{
     off_thread,
     offer::Offers,
     pods::{Pods, Size, Starter, Threads},
-    poller::{Ingest, Progress, StateChanged},
+    poller::{Ingest, Progress, StateChanged, Stored},
     registration::stay_registered,
     roster::is_host,
     service::claims::{Claim, Claims, Reserve, Room, Survey},
@@ -56,7 +56,7 @@ pub(crate) struct NodeSensor {
 impl NodeSensor {
     pub fn new(readings: Sensor, config: &SensorConfig) -> Result<Self, Error> {
         let source = config.source.as_ref();
-        let is_polled = !config.is_published && !source.is_some_and(SensorSource::is_input);
+        let is_polled = !config.is_published && source.is_none_or(SensorSource::is_polled);
         Ok(Self {
             is_simulated: source.is_some_and(SensorSource::is_simulated),
             is_keyed: source.is_none_or(SensorSource::is_keyed),
@@ -147,6 +147,11 @@ impl EdgeNode {
             let learner = learner.clone();
             context.spawn(async move { _ = learner.tell(Committed).await });
         }
+    }
+
+    fn note(&mut self, Stored { sensor, changes, progress }: Stored, context: &mut Context<Self>) {
+        self.announce_commit(&sensor, changes, context);
+        self.sensors.entry(sensor).and_modify(|sensor| sensor.progress = progress);
     }
 
     fn scale(&mut self) {
@@ -241,10 +246,15 @@ impl Handler<Ingest> for EdgeNode {
         let commit = move || Ok((stored.commit(&readings, Some(&progress.encode()?))?, progress));
         context.then(off_thread(commit), move |node, outcome, context| {
             reply.send(outcome.map_err(|error| error.to_string()).map(|(changes, progress)| {
-                node.announce_commit(&sensor, changes, context);
-                node.sensors.entry(sensor).and_modify(|sensor| sensor.progress = progress);
+                node.note(Stored { sensor, changes, progress }, context);
             }));
         });
+    }
+}
+
+impl Handler<Stored> for EdgeNode {
+    fn handle(&mut self, stored: Stored, _: Reply<Stored>, context: &mut Context<Self>) {
+        self.note(stored, context);
     }
 }
 

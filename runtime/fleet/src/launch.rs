@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use jadeflow_actors::{ActorRef, System};
+use jadeflow_connectors::influx::Subscriber;
 use jadeflow_flow::{Error, OpenSource, Plan, Registry};
 use jadeflow_learn::Design;
 use jadeflow_store::{Sensor, Store};
@@ -12,15 +13,46 @@ use tokio::sync::watch;
 use crate::{
     Declared, Deploy, Jadelet, Keeper, Master, Metrics, Offer, ParameterServer, Role, Seat,
     edge_node::{EdgeNode, NodeSensor},
+    gateway::{Gateway, Target},
     inlet::{Inlet, Input},
     learning::{Companion, LocalLearner, Worker},
     pods::Starter,
-    poller::SensorPoller,
+    poller::{Drain, SensorPoller},
     standing::{Members, Readable, Site},
 };
 
-/// An input, and its name as `NODE/SENSOR`.
-type NamedInput = (String, Input);
+/// A host's roles, once they run.
+pub struct Running {
+    /// The sensors that the embedding program feeds, by `NODE/SENSOR`.
+    pub inputs: Vec<(String, Input)>,
+    /// The way into its `influx` sensors, if it has any.
+    pub gateway: Option<Gateway>,
+    drain: Drain,
+}
+
+/// What a host's nodes share, and what they leave for it to start.
+#[derive(Default)]
+struct Nodes {
+    starter: Starter,
+    drain: Drain,
+    inputs: Vec<(String, Input)>,
+    written: Vec<(Subscriber, Target)>,
+}
+
+impl Running {
+    /// Stops taking readings, and commits those that are on their way.
+    pub async fn drain(&self) {
+        if let Some(gateway) = &self.gateway {
+            gateway.close().await;
+        }
+        for (name, input) in &self.inputs {
+            if let Err(error) = input.flush().await {
+                tracing::warn!("input {name} lost its last readings: {error}");
+            }
+        }
+        self.drain.finish().await;
+    }
+}
 
 /// What a host's roles are started with.
 pub struct Launch<'a> {
@@ -42,9 +74,7 @@ pub struct Launch<'a> {
 
 impl Launch<'_> {
     /// Opens the store of `host` and spawns its roles, with `services` for a Master. It blocks on the disk.
-    ///
-    /// Returns the sensors that the embedding program feeds.
-    pub fn start(&self, host: &str, services: &[Deploy]) -> Result<Vec<NamedInput>, Error> {
+    pub fn start(&self, host: &str, services: &[Deploy]) -> Result<Running, Error> {
         let Self { topology, registry, metrics, .. } = self;
         let store = &Store::open(&topology.store(host))?;
         if topology.master.as_deref() == Some(host) {
@@ -64,10 +94,14 @@ impl Launch<'_> {
             self.keeper(site, topology.master.clone(), jadelet.nodes.watch())?;
             self.spawn(name, jadelet)?;
         }
-        let starter = Starter::default();
-        let nodes =
-            topology.nodes_on(host).map(|(name, node)| self.node(name, node, store, &starter));
-        Ok(nodes.collect::<Result<Vec<_>, _>>()?.concat())
+        let mut nodes = Nodes::default();
+        for (name, node) in topology.nodes_on(host) {
+            self.node(name, node, store, &mut nodes)?;
+        }
+        let Nodes { inputs, written, drain, .. } = nodes;
+        let gateway =
+            (!written.is_empty()).then(|| Gateway::start(store, written, metrics.clone()));
+        Ok(Running { inputs, gateway: gateway.transpose()?, drain })
     }
 
     /// Learners and graphs come first, so that the log is kept for them from its first entry.
@@ -76,8 +110,8 @@ impl Launch<'_> {
         name: &str,
         node: &NodeConfig,
         store: &Store,
-        starter: &Starter,
-    ) -> Result<Vec<NamedInput>, Error> {
+        nodes: &mut Nodes,
+    ) -> Result<(), Error> {
         let cluster_host = &self.topology.clusters[&node.cluster].host;
         let jadelet = Jadelet::at(self.system, cluster_host, &node.cluster);
         let open = |(sensor, config): (&String, _)| {
@@ -107,7 +141,9 @@ impl Launch<'_> {
                 sensor.learners.push(learner.clone());
             }
         }
-        let progress = Vec::from_iter(sensors.values().map(|sensor| sensor.progress.clone()));
+        let opened =
+            |it: &NodeSensor| (it.readings.clone(), it.progress.clone(), !it.learners.is_empty());
+        let opened = Vec::from_iter(sensors.values().map(opened));
         let registry = self.registry.clone();
         let readable = |offer: Offer| {
             let (config, NodeSensor { readings, state, .. }) =
@@ -119,14 +155,15 @@ impl Launch<'_> {
             (offer.sensor.clone(), Readable { offer, readings, state, shares_rows, ends })
         };
         let shelf = Arc::new(Offer::all_of(node).into_iter().map(readable).collect());
-        let edge = EdgeNode::new(name, node, jadelet, sensors, registry, starter.clone());
+        let edge = EdgeNode::new(name, node, jadelet, sensors, registry, nodes.starter.clone());
         let site = self.site(Seat::Node(name.to_owned()), &node.host, store);
         let site = Site { shelf, commits: edge.commits.subscribe(), ..site };
         self.keeper(site, Some(cluster_host.clone()), watch::Sender::default().subscribe())?;
         let edge = self.spawn(name, edge)?;
 
-        let mut inputs = Vec::new();
-        for ((sensor, config), committed) in node.sensors.iter().zip(progress) {
+        for ((sensor, config), (readings, committed, has_learners)) in
+            node.sensors.iter().zip(opened)
+        {
             let (title, actor) =
                 (format!("sensor {sensor} on node {name}"), format!("{name}/{sensor}"));
             let (sensor, node) = (sensor.clone(), edge.clone());
@@ -136,14 +173,33 @@ impl Launch<'_> {
                 Some(source) if source.is_input() => {
                     let (inlet, input) = Inlet::new(&sensor, node, committed);
                     self.spawn(&actor, inlet)?;
-                    inputs.push((actor, input));
+                    nodes.inputs.push((actor, input));
                 }
+                Some(ref source) if let Some(lines) = source.influx() => nodes.written.push((
+                    Subscriber {
+                        source: lines.clone(),
+                        kind: config.kind,
+                        interval: config.interval,
+                    },
+                    Target { name: sensor, node, readings, progress: committed },
+                )),
                 Some(source) => {
-                    self.spawn(&actor, SensorPoller { title, sensor, source, node, committed })?;
+                    let drain = nodes.drain.clone();
+                    let poller = SensorPoller {
+                        title,
+                        sensor,
+                        source,
+                        node,
+                        committed,
+                        readings,
+                        has_learners,
+                        drain,
+                    };
+                    self.spawn(&actor, poller)?;
                 }
             }
         }
-        Ok(inputs)
+        Ok(())
     }
 
     /// A site with no sensors.

@@ -11,6 +11,7 @@
 mod backlog;
 mod edge_node;
 mod fork;
+mod gateway;
 mod import;
 mod inlet;
 mod jadelet;
@@ -33,11 +34,12 @@ use jadeflow_actors::{ActorRef, System};
 use jadeflow_flow::Error;
 
 pub use self::metrics::Metrics;
+pub use gateway::{Gateway, Write, WriteError};
 pub use import::Import;
 pub use inlet::{Input, Reading};
 pub use jadelet::Jadelet;
 pub use job::{Answer, Coverage, Query, Refusal, Setback, budget};
-pub use launch::Launch;
+pub use launch::{Launch, Running};
 pub use learning::{ParameterServer, Roll};
 pub use master::Master;
 pub use offer::Offer;

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use jadeflow_connectors::influx::Tally;
 use metrics::{Recorder, counter, describe_counter, describe_gauge, gauge, with_local_recorder};
 
 use crate::{ModelStatus, ServiceStatus};
@@ -35,6 +36,9 @@ impl Metrics {
             describe_gauge!("jadeflow_model_baseline_ratio", "The same if the last label repeats");
             describe_gauge!("jadeflow_model_staleness_seconds", "The age of the stalest push");
             describe_counter!("jadeflow_model_sent_bytes_total", "The size of uploads and pushes");
+            describe_counter!("jadeflow_write_readings_total", "Readings that writes gave");
+            describe_counter!("jadeflow_write_rejected_lines_total", "Lines that were refused");
+            describe_counter!("jadeflow_write_ignored_lines_total", "Lines that no sensor takes");
         });
         self.0.push(recorder);
         self
@@ -65,6 +69,14 @@ impl Metrics {
         self.report(|| {
             counter!("jadeflow_service_jobs_total", &service).increment(jobs);
             counter!("jadeflow_service_misses_total", &service).increment(misses);
+        });
+    }
+
+    pub(crate) fn count_lines(&self, tally: &Tally) {
+        self.report(|| {
+            counter!("jadeflow_write_readings_total").increment(tally.readings);
+            counter!("jadeflow_write_rejected_lines_total").increment(tally.rejected.count);
+            counter!("jadeflow_write_ignored_lines_total").increment(tally.ignored);
         });
     }
 

@@ -4,14 +4,21 @@ use std::time::Duration;
 
 use jadeflow_actors::{Accepted, Actor, ActorRef, Context, Message};
 use jadeflow_connectors::SensorSource;
-use jadeflow_flow::{Batch, Error, OpenSource, Polled, Position, Rejects, Source, codec, reading};
+use jadeflow_flow::{
+    BATCH_ROWS, Batch, Error, OpenSource, Polled, Position, Rejects, Source, codec,
+    reading::Builder,
+};
 use jadeflow_store::Sensor;
 use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, timeout_at};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{Role, SensorState, Trouble, edge_node::EdgeNode, off_thread};
 
 pub(crate) const FIRST_RETRY: Duration = Duration::from_secs(1);
 const SLOWEST_RETRY: Duration = Duration::from_mins(1);
+/// Polled readings that nothing waits for are committed this often, to spare flash.
+const COMMIT_EVERY: Duration = Duration::from_secs(10);
 
 /// Hands a node readings to commit, together with the progress that they make.
 #[derive(Serialize, Deserialize)]
@@ -31,6 +38,19 @@ impl Message for Ingest {
     const NAME: &'static str = "sensor.ingest/1";
     /// Sent once the readings are on the disk.
     type Reply = Result<(), String>;
+}
+
+/// Tells a node of a commit that it did not make itself.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Stored {
+    pub sensor: String,
+    pub changes: usize,
+    pub progress: Progress,
+}
+
+impl Message for Stored {
+    const NAME: &'static str = "sensor.stored/1";
+    type Reply = ();
 }
 
 #[derive(Serialize, Deserialize)]
@@ -72,6 +92,25 @@ pub(crate) struct SensorPoller {
     pub source: SensorSource,
     pub node: ActorRef<EdgeNode>,
     pub committed: Progress,
+    pub readings: Sensor,
+    /// Whether a learner reads the sensor, which it may do without following it.
+    pub has_learners: bool,
+    pub drain: Drain,
+}
+
+/// Lets a stopping host wait for the readings that its pollers have gathered.
+#[derive(Clone, Default)]
+pub(crate) struct Drain {
+    stopping: CancellationToken,
+    gatherers: TaskTracker,
+}
+
+impl Drain {
+    pub async fn finish(&self) {
+        self.stopping.cancel();
+        self.gatherers.close();
+        self.gatherers.wait().await;
+    }
 }
 
 impl Role for SensorPoller {
@@ -100,33 +139,45 @@ impl SensorPoller {
     async fn read_to_end(&mut self) -> Result<(), Error> {
         let (config, committed) = (self.source.clone(), self.committed.clone());
         let (mut source, mut progress) = off_thread(move || resume(&config, committed)).await?;
-        let mut is_ready = false;
+        let (mut gathered, mut due) = (Builder::default(), Instant::now());
+        // It gathers only once it has read its backlog. From then on, a stopping host waits for it.
+        let mut gathering = None;
         loop {
             let polled;
             (source, progress, polled) = off_thread(move || {
-                let polled = source.poll(&mut progress.rejected)?;
-                progress.position = Some(source.position());
+                let polled = source.poll(&mut progress.rejected);
+                polled.iter().for_each(|_| progress.position = Some(source.position()));
                 Ok((source, progress, polled))
             })
             .await?;
-            let pause = match polled {
-                Polled::Rows(readings) => {
-                    progress.read += readings.len() as u64;
-                    self.commit(readings, &progress).await?;
-                    continue;
-                }
+            if let Ok(Polled::Rows(readings)) = &polled {
+                progress.read += readings.len() as u64;
+                gathered.append(readings);
+            }
+            let is_stopping = self.drain.stopping.is_cancelled();
+            let may_wait = gathering.is_some()
+                && matches!(polled, Ok(Polled::Rows(_) | Polled::Idle(_)))
+                && !(is_stopping || self.has_learners || self.readings.is_followed())
+                && gathered.len() < BATCH_ROWS
+                && Instant::now() < due;
+            let has_news = !gathered.is_empty() || progress.rejected != self.committed.rejected;
+            if has_news && !may_wait {
+                due = Instant::now() + COMMIT_EVERY;
+                self.commit(std::mem::take(&mut gathered).take(), &progress).await?;
+            }
+            let pause = match polled? {
+                _ if is_stopping => return Ok(()),
+                Polled::Rows(_) => continue,
                 Polled::Idle(pause) => Some(pause),
                 Polled::End => None,
             };
-            if progress.rejected != self.committed.rejected {
-                self.commit(reading::none(), &progress).await?;
-            }
-            if !std::mem::replace(&mut is_ready, true) {
+            if gathering.replace(self.drain.gatherers.token()).is_none() {
                 self.report_rejects();
                 self.announce(SensorState::Ready).await;
             }
-            let Some(pause) = pause else { return Ok(()) };
-            tokio::time::sleep(pause).await;
+            let Some(next) = pause.map(|pause| Instant::now() + pause) else { return Ok(()) };
+            let wake = if has_news && may_wait { next.min(due) } else { next };
+            _ = timeout_at(wake, self.drain.stopping.cancelled()).await;
         }
     }
 

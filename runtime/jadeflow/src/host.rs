@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jadeflow_actors::{Peer, System};
-use jadeflow_fleet::{Input, Launch, Metrics};
+use jadeflow_fleet::{Input, Launch, Metrics, Running};
 use jadeflow_flow::unknown;
 use metrics::Recorder;
 
@@ -19,8 +19,7 @@ pub struct Host {
     /// Parents first.
     systems: Vec<OwnedSystem>,
     servers: Vec<http::Server>,
-    /// By `NODE/SENSOR`.
-    inputs: Vec<(String, Input)>,
+    roles: Vec<Running>,
 }
 
 /// Settings for a [`Host`] that has not started yet.
@@ -47,9 +46,10 @@ impl Host {
     /// of that name, write `NODE/SENSOR`.
     pub fn input(&self, sensor: &str) -> Result<Input, Error> {
         let is_meant = |name: &str| name == sensor || name.split('/').nth(1) == Some(sensor);
-        match Vec::from_iter(self.inputs.iter().filter(|(name, _)| is_meant(name)))[..] {
+        let inputs = self.roles.iter().flat_map(|roles| &roles.inputs);
+        match Vec::from_iter(inputs.clone().filter(|(name, _)| is_meant(name)))[..] {
             [(_, input)] => Ok(input.clone()),
-            _ => Err(Error::Invalid(unknown("input", sensor, self.inputs.iter().map(|i| &i.0)))),
+            _ => Err(Error::Invalid(unknown("input", sensor, inputs.map(|input| &input.0)))),
         }
     }
 
@@ -61,19 +61,16 @@ impl Host {
         systems.find(|system| *system.identity() == Peer::host(name)).ok_or_else(absent)
     }
 
-    /// Commits what its inputs hold, stops, and waits until the ports and the stores are free.
+    /// Commits the readings on their way, stops, and waits until the ports and the stores are free.
     pub async fn shutdown(self) {
-        for (name, input) in &self.inputs {
-            if let Err(error) = input.flush().await {
-                tracing::warn!("input {name} lost its last readings: {error}");
-            }
+        for roles in &self.roles {
+            roles.drain().await;
         }
         for system in self.systems.iter().rev() {
             system.shutdown().await;
         }
         for server in self.servers {
-            server.abort();
-            _ = server.await;
+            server.stop().await;
         }
     }
 }
@@ -98,7 +95,7 @@ impl HostBuilder {
     pub async fn start(self) -> Result<Host, Error> {
         let builder = Arc::new(self);
         let names = builder.clone().off_thread(Self::prepare).await?;
-        let mut host = Host { systems: Vec::new(), servers: Vec::new(), inputs: Vec::new() };
+        let mut host = Host { systems: Vec::new(), servers: Vec::new(), roles: Vec::new() };
         match builder.launch(names, &mut host).await {
             Ok(()) => Ok(host),
             Err(error) => {
@@ -127,7 +124,7 @@ impl HostBuilder {
 
     async fn launch(self: Arc<Self>, names: Vec<String>, host: &mut Host) -> Result<(), Error> {
         // Every port is bound before any role starts, so that a taken one is all that is reported.
-        let mut started = Vec::new();
+        let (mut started, mut ports) = (Vec::new(), Vec::new());
         for name in names {
             let (config, mut metrics) = (&self.topology.hosts[&name], self.metrics.clone());
             let (peer, versions) = (Peer::host(name.as_str()), self.registry.versions().collect());
@@ -135,15 +132,15 @@ impl HostBuilder {
             let handle = System::clone(&system);
             host.systems.push(system);
             if let Some(address) = config.http {
-                let server;
-                (server, metrics) = http::serve(address, metrics).await?;
-                host.servers.push(server);
+                let port;
+                (port, metrics) = http::Port::bind(address, metrics).await?;
+                ports.push((started.len(), port, config.token.clone()));
             }
             handle.spawn(ActorMetrics::NAME, ActorMetrics(metrics.clone()))?;
             started.push((name, handle, metrics));
         }
         let launch = move |Self { topology, registry, .. }: &Self| {
-            let (designs, mut inputs) = (&topology.designs(registry)?, Vec::new());
+            let (designs, mut roles) = (&topology.designs(registry)?, Vec::new());
             for (name, system, metrics) in started {
                 let declared =
                     topology.services.iter().filter(|_| topology.master.as_ref() == Some(&name));
@@ -164,11 +161,14 @@ impl HostBuilder {
                     graphs,
                     metrics,
                 };
-                inputs.extend(launch.start(&name, &services)?);
+                roles.push(launch.start(&name, &services)?);
             }
-            Ok(inputs)
+            Ok(roles)
         };
-        host.inputs = self.off_thread(launch).await?;
+        host.roles = self.off_thread(launch).await?;
+        for (number, port, token) in ports {
+            host.servers.push(port.serve(host.roles[number].gateway.clone(), token));
+        }
         Ok(())
     }
 

@@ -18,7 +18,7 @@ use std::path::PathBuf;
 pub use database::Store;
 pub use follower::{Follower, News, Place};
 pub use records::{Changes, Entry};
-pub use sensor::Sensor;
+pub use sensor::{Commit, Sensor};
 
 /// Why the store could not do as asked. Nothing was changed.
 #[derive(Debug, thiserror::Error)]

@@ -34,7 +34,29 @@ pub(crate) struct Shared {
     pub cursors: Mutex<BTreeMap<u64, i64>>,
 }
 
+/// One sensor's share of a commit.
+pub struct Commit<'a> {
+    /// The sensor.
+    pub sensor: &'a Sensor,
+    /// Its readings.
+    pub readings: &'a Batch,
+    /// Where its source stands after them.
+    pub position: Option<&'a Position>,
+}
+
+impl Store {
+    /// Commits several sensors' readings. Returns how many of each changed anything.
+    pub fn commit(&self, commits: &[Commit<'_>]) -> Result<Vec<usize>, Error> {
+        commits.iter().map(|it| it.sensor.commit(it.readings, it.position)).collect()
+    }
+}
+
 impl Sensor {
+    /// Whether a follower is open.
+    pub fn is_followed(&self) -> bool {
+        !lock(&self.0.cursors).is_empty()
+    }
+
     /// Opens a sensor's readings, which are empty at first.
     pub fn open(store: &Store, node: &str, name: &str) -> Result<Self, Error> {
         let (id, head) = store.write(|db| {

@@ -56,4 +56,5 @@ mod wide;
 
 pub use findings::{Findings, Omitted};
 pub use graph::GraphFile;
+pub(crate) use options::Marks;
 pub use sensor::SensorFile;

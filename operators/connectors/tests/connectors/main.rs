@@ -5,6 +5,7 @@ mod documents;
 mod follow;
 mod forms;
 mod graph;
+mod influx;
 mod intervals;
 mod jsonl;
 mod locations;

@@ -1,0 +1,11 @@
+//! InfluxDB's line protocol, as readings of the sensors that ask for it.
+//!
+//! `syntax` splits lines, a `source` says which of them a sensor takes, and the `reader` sorts them.
+
+mod reader;
+mod source;
+mod syntax;
+
+pub use reader::{Origin, Reader, Subscriber, Tally};
+pub use source::InfluxSource;
+pub use syntax::{MAX_LINE_BYTES, Precision};

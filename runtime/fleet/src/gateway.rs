@@ -1,0 +1,204 @@
+//! Commits the line protocol that is written to a host, for the sensors whose source is `influx`.
+
+use std::{borrow::Cow, collections::BTreeSet, io::Read, thread};
+
+use flate2::bufread::MultiGzDecoder;
+use jadeflow_actors::ActorRef;
+use jadeflow_connectors::influx::{Origin, Precision, Reader, Subscriber, Tally};
+use jadeflow_flow::{Error, Timestamp};
+use jadeflow_store::{Commit, Sensor, Store};
+use tokio::{
+    runtime::Handle,
+    sync::{OwnedSemaphorePermit, mpsc, oneshot},
+};
+
+use crate::{
+    Metrics, Trouble,
+    edge_node::EdgeNode,
+    poller::{Progress, Stored},
+};
+
+/// One commit takes no further write once it has so many readings.
+const GROUP_READINGS: usize = 1 << 17;
+/// The log names so many measurements that no sensor takes.
+const MAX_MENTIONED: usize = 32;
+
+/// The way into a host's `influx` sensors. Clones share it.
+#[derive(Clone)]
+pub struct Gateway(mpsc::Sender<Request>);
+
+/// Lines, and what their sender says of them.
+pub struct Write {
+    /// The lines.
+    pub body: Vec<u8>,
+    /// Whether they are packed with gzip.
+    pub is_gzip: bool,
+    /// What rejects call the sender.
+    pub sender: String,
+    /// Their database or bucket.
+    pub database: String,
+    /// The unit of their times.
+    pub precision: Precision,
+    /// The memory that `body` is counted against. It stays taken even if the sender hangs up.
+    pub room: OwnedSemaphorePermit,
+}
+
+/// Why nothing of a write was stored.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum WriteError {
+    /// Sending it again later may help.
+    #[error("{0}")]
+    Unavailable(String),
+    /// It is over [`Gateway::MAX_BODY_BYTES`].
+    #[error("a write may have at most {} MiB, packed or not", Gateway::MAX_BODY_BYTES >> 20)]
+    TooLarge,
+    /// It cannot be unpacked.
+    #[error("the body is not gzip: {0}")]
+    NotGzip(String),
+}
+
+type Outcome = Result<Tally, WriteError>;
+
+enum Request {
+    Write(Write, Timestamp, oneshot::Sender<Outcome>),
+    Stop,
+}
+
+/// A sensor that the gateway feeds.
+pub(crate) struct Target {
+    pub name: String,
+    pub node: ActorRef<EdgeNode>,
+    pub readings: Sensor,
+    pub progress: Progress,
+}
+
+/// It has a thread to itself, on which it reads and commits whatever has gathered.
+struct Writer {
+    store: Store,
+    reader: Reader,
+    targets: Vec<Target>,
+    metrics: Metrics,
+    runtime: Handle,
+    trouble: Trouble,
+    mentioned: BTreeSet<String>,
+}
+
+impl Gateway {
+    /// The most that one write may hold.
+    pub const MAX_BODY_BYTES: usize = 16 << 20;
+    /// The most writes that may wait for a commit.
+    pub const MAX_WRITES: usize = 256;
+
+    pub(crate) fn start(
+        store: &Store,
+        sensors: Vec<(Subscriber, Target)>,
+        metrics: Metrics,
+    ) -> Result<Self, Error> {
+        let (subscribers, targets): (Vec<_>, _) = sensors.into_iter().unzip();
+        let (store, reader, runtime) = (store.clone(), Reader::new(subscribers), Handle::current());
+        let (trouble, mentioned) = Default::default();
+        let writer = Writer { store, reader, targets, metrics, runtime, trouble, mentioned };
+        let (gateway, mut requests) = mpsc::channel(Self::MAX_WRITES);
+        let thread = thread::Builder::new().name("gateway".to_owned());
+        let started = thread.spawn(move || writer.run(&mut requests));
+        started.map_err(|cause| Error::Failed(format!("cannot start a thread: {cause}")))?;
+        Ok(Self(gateway))
+    }
+
+    /// Returns once all readings that the lines gave are on the disk.
+    pub async fn write(&self, write: Write) -> Result<Tally, WriteError> {
+        let unavailable = |cause: &str| WriteError::Unavailable(cause.to_owned());
+        let (reply, outcome) = oneshot::channel();
+        // The one place where writes meet the time of day.
+        let arrival = Timestamp::now();
+        let sent = self.0.try_send(Request::Write(write, arrival, reply));
+        if let Err(mpsc::error::TrySendError::Full(_)) = sent {
+            return Err(unavailable("too many writes are waiting"));
+        }
+        drop(sent);
+        outcome.await.unwrap_or_else(|_| Err(unavailable("the host is stopping")))
+    }
+
+    /// Commits the writes that are waiting, and refuses all later ones.
+    pub async fn close(&self) {
+        _ = self.0.send(Request::Stop).await;
+        self.0.closed().await;
+    }
+}
+
+impl Writer {
+    fn run(mut self, requests: &mut mpsc::Receiver<Request>) {
+        let mut waiting = Vec::new();
+        while let Some(request) = requests.blocking_recv() {
+            let Request::Write(write, arrival, reply) = request else { break };
+            match self.read(write, arrival) {
+                Ok(tally) => waiting.push((tally, reply)),
+                Err(error) => _ = reply.send(Err(error)),
+            }
+            let is_full =
+                self.reader.gathered() >= GROUP_READINGS || waiting.len() >= Gateway::MAX_WRITES;
+            if is_full || requests.is_empty() {
+                self.acknowledge(&mut waiting);
+            }
+        }
+        self.acknowledge(&mut waiting);
+    }
+
+    fn read(&mut self, write: Write, arrival: Timestamp) -> Outcome {
+        let Write { body, is_gzip, sender, database, precision, room: _room } = write;
+        let lines = if is_gzip { Cow::Owned(unpack(&body)?) } else { Cow::Borrowed(&body) };
+        let tally = self.reader.read(&lines, &Origin { sender, database, precision, arrival });
+        if let Some(line) = &tally.first_ignored
+            && self.mentioned.len() < MAX_MENTIONED
+            && self.mentioned.insert(line.split([',', ' ']).take(1).collect())
+        {
+            tracing::warn!("no sensor takes lines such as {line:?}, so they are not stored");
+        }
+        Ok(tally)
+    }
+
+    fn acknowledge(&mut self, waiting: &mut Vec<(Tally, oneshot::Sender<Outcome>)>) {
+        let outcome = self.commit().map_err(|error| WriteError::Unavailable(error.to_string()));
+        match &outcome {
+            Err(error) => self.trouble.report(format!("writes are refused for now: {error}")),
+            Ok(()) if self.trouble.clear() => tracing::info!("writes are taken again"),
+            Ok(()) => {}
+        }
+        for (tally, reply) in waiting.drain(..) {
+            outcome.iter().for_each(|()| self.metrics.count_lines(&tally));
+            _ = reply.send(outcome.clone().map(|()| tally));
+        }
+    }
+
+    fn commit(&mut self) -> Result<(), Error> {
+        let mut news = Vec::new();
+        for (target, (readings, rejects)) in self.targets.iter_mut().zip(self.reader.take()) {
+            if !readings.is_empty() || rejects.count > 0 {
+                let mut progress = target.progress.clone();
+                progress.read += readings.len() as u64;
+                progress.rejected.absorb(rejects);
+                news.push((target, readings, progress.encode()?, progress));
+            }
+        }
+        let commits = news.iter().map(|(target, readings, position, _)| Commit {
+            sensor: &target.readings,
+            readings,
+            position: Some(position),
+        });
+        let changes = self.store.commit(&Vec::from_iter(commits))?;
+        for ((target, _, _, progress), changes) in news.into_iter().zip(changes) {
+            target.progress = progress.clone();
+            let stored = Stored { sensor: target.name.clone(), changes, progress };
+            // This fails only while the host is stopping.
+            _ = self.runtime.block_on(target.node.tell(stored));
+        }
+        Ok(())
+    }
+}
+
+fn unpack(body: &[u8]) -> Result<Vec<u8>, WriteError> {
+    let mut lines = Vec::new();
+    let mut decoder = MultiGzDecoder::new(body).take(Gateway::MAX_BODY_BYTES as u64 + 1);
+    decoder.read_to_end(&mut lines).map_err(|cause| WriteError::NotGzip(cause.to_string()))?;
+    if lines.len() > Gateway::MAX_BODY_BYTES { Err(WriteError::TooLarge) } else { Ok(lines) }
+}
