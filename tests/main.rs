@@ -7,6 +7,7 @@ mod embedding;
 mod energy;
 mod example;
 mod failures;
+mod faults;
 mod forecast;
 mod graph_files;
 mod grid;

@@ -34,7 +34,10 @@ const PINNED: &str = "
 
 /// The `n` and `kw` of each line.
 fn totals(csv: &str) -> Vec<String> {
-    csv.lines().skip(1).map(|line| line.splitn(3, ',').nth(2).unwrap().to_owned()).collect()
+    csv.lines()
+        .skip(1)
+        .map(|line| Vec::from_iter(line.split(',').skip(2).take(2)).join(","))
+        .collect()
 }
 
 #[track_caller]
@@ -251,9 +254,11 @@ async fn live_readings_close_windows_once_every_node_has_passed_them() {
     send("school", &[0, 30, 70, 130]).await;
     send("bakery", &[10, 65]).await;
     assert_written(&site, FLEET_OUTPUT, &["3,3".to_owned()]);
-    send("bakery", &[20, 61, 125]).await;
-    assert_written(&site, FLEET_OUTPUT, &["3,3", "3,3"].map(String::from));
-    graph_once(&site, |graph| graph["late"] == 1);
+    send("bakery", &[20]).await;
+    assert_written(&site, FLEET_OUTPUT, &["3,3", "4,4"].map(String::from));
+    send("bakery", &[61, 125]).await;
+    assert_written(&site, FLEET_OUTPUT, &["3,3", "4,4", "3,3"].map(String::from));
+    graph_once(&site, |graph| graph["late"] == 1 && graph["revised"] == 1);
     host.shutdown().await;
 }
 

@@ -122,11 +122,27 @@ impl Site {
         assert!(self.hosts.insert(name.to_owned(), child.unwrap()).is_none());
     }
 
-    /// Ends a host as a power cut would.
+    /// Ends a host with SIGKILL.
     pub fn kill(&mut self, host: &str) {
         let mut child = self.hosts.remove(host).unwrap();
         child.kill().unwrap();
         child.wait().unwrap();
+    }
+
+    /// Ends a host with SIGTERM, and checks that it stops in good order.
+    #[track_caller]
+    pub fn terminate(&mut self, host: &str) {
+        assert_eq!(self.signal(host, "TERM"), Some(0));
+    }
+
+    /// Returns the exit code.
+    fn signal(&mut self, name: &str, signal: &str) -> Option<i32> {
+        let mut child = self.hosts.remove(name).unwrap();
+        Command::new("sh")
+            .args(["-c", &format!("kill -{signal} {}", child.id())])
+            .status()
+            .unwrap();
+        child.wait().unwrap().code()
     }
 
     /// Starts a command, and presses Ctrl-C once it has begun a file. Checks that the file goes.
@@ -136,9 +152,7 @@ impl Site {
             |site: &Self| site.files().into_iter().find(|name| name.starts_with(".jadeflow-"));
         self.spawn("writer", arguments);
         eventually(|| draft(self).ok_or(self.read("writer.log")));
-        let mut child = self.hosts.remove("writer").unwrap();
-        Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
-        assert_eq!((child.wait().unwrap().code(), draft(self)), (Some(1), None));
+        assert_eq!((self.signal("writer", "INT"), draft(self)), (Some(1), None));
     }
 
     /// Repeats a command until its outcome is as `wanted`.

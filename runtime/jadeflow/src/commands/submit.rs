@@ -34,8 +34,8 @@ pub(super) async fn submit(options: Options, registry: Registry) -> Result<(), E
         name.unwrap_or_else(|| file.file_stem().unwrap_or_default().to_string_lossy().into());
     let graph = Graph::load(&file)?.with(registry);
     let start = async |client: &Client| {
-        explain(&client.submit(&name, &graph).await?);
-        watch_start(client, &name).await
+        let submitted = client.submit(&name, &graph).await?;
+        watch_start(client, &name).await.map(|()| explain(&submitted))
     };
     fleet.with_client(start).await
 }
