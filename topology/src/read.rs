@@ -17,8 +17,8 @@ use jadeflow_flow::{
 use serde::de::DeserializeOwned;
 
 use crate::{
-    ClusterConfig, HostConfig, ModelConfig, NodeConfig, Problem, Problems, SensorConfig,
-    ServiceConfig, Token, Topology, document::Document,
+    ClusterConfig, HostConfig, ModelConfig, NodeConfig, Problem, Problems, RetentionConfig,
+    SensorConfig, ServiceConfig, Token, Topology, document::Document,
 };
 
 pub(crate) const NAME_RULE: &str = "a name is 1 to 63 ASCII letters, digits, '_' or '-'";
@@ -145,6 +145,7 @@ impl Reader {
             bind: settings.optional("bind").or(implied_bind),
             http: settings.optional("http"),
             token: Token::read(settings),
+            retention: settings.table("retention", RetentionConfig::read).unwrap_or_default(),
         })
     }
 
@@ -208,6 +209,7 @@ impl Reader {
             unit: settings.optional("unit"),
             share_keys: settings.optional("share_keys").unwrap_or_default(),
             share_rows: settings.optional("share_rows").unwrap_or_default(),
+            retention_age: settings.table("retention", RetentionConfig::read_age),
             source,
             is_published: false,
         };

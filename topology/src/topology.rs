@@ -15,7 +15,9 @@ use jadeflow_flow::{
 use jadeflow_learn::Design;
 use jadeflow_schedule::Order;
 
-use crate::{ModelConfig, Problem, Problems, ServiceConfig, Token, document::Document, read};
+use crate::{
+    ModelConfig, Problem, Problems, RetentionConfig, ServiceConfig, Token, document::Document, read,
+};
 
 /// A checked topology: a whole fleet, or the part of one that a host needs.
 #[derive(Debug, Clone)]
@@ -53,6 +55,8 @@ pub struct HostConfig {
     pub http: Option<SocketAddr>,
     /// What a write must show. A host with `influx` sensors lacks one only if its owner says so.
     pub token: Option<Token>,
+    /// When it deletes readings.
+    pub retention: RetentionConfig,
 }
 
 /// A Jadelet.
@@ -103,6 +107,8 @@ pub struct SensorConfig {
     pub share_keys: bool,
     /// Whether pinned graphs may send its readings to other hosts.
     pub share_rows: bool,
+    /// The age at which its readings go, in place of its host's.
+    pub retention_age: Option<Length>,
     /// Where its readings come from. Absent if that depends on a variable that is not set here.
     pub source: Option<SensorSource>,
     /// Whether it holds a model's predictions. The source is then that of the model's sensor.

@@ -25,6 +25,13 @@ impl Builder {
         self.ids.is_empty()
     }
 
+    /// Makes room for so many more.
+    pub fn reserve(&mut self, readings: usize) {
+        self.ids.reserve(readings);
+        self.times.reserve(readings);
+        self.values.reserve(readings);
+    }
+
     /// Adds one.
     #[inline]
     pub fn push(&mut self, key_id: u32, time: Timestamp, value: f64) {

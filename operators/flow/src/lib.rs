@@ -30,6 +30,7 @@ mod settings;
 mod sorter;
 pub mod standing;
 mod steps;
+mod summary;
 mod table;
 mod text;
 mod time;

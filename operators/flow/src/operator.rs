@@ -7,7 +7,7 @@ use serde_bytes::ByteBuf;
 use crate::{
     Batch, Error, Length, Output, Registry, Schema, Settings, Timestamp,
     dataflow::Lineage,
-    reading::{Margin, Meaning, Site},
+    reading::{Grouping, Margin, Meaning, Site, Summary},
 };
 
 /// A step that turns one or more streams into another.
@@ -54,6 +54,17 @@ pub trait Operator: Send {
 
     /// Tells such a step where it runs, before its node's first row.
     fn begin_rows(&mut self, _site: &Site) {}
+
+    /// If summaries will do in place of the rows that it gets straight from a sensor, which readings
+    /// each may hold.
+    fn grouping(&self) -> Option<Grouping> {
+        None
+    }
+
+    /// Takes such summaries, each in place of one of `rows`.
+    fn add_summaries(&mut self, _rows: &Batch, _summaries: &[Summary]) -> Result<(), Error> {
+        Err(Error::Failed("this step takes no summaries".to_owned()))
+    }
 
     /// Says, before the first row, that the graph keeps running. Rows before `since` are history.
     fn go_live(&mut self, _since: Timestamp) -> Haste {

@@ -4,9 +4,12 @@ use std::{fmt, ops::Range, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-pub use crate::builder::Builder;
 use crate::{
     Batch, Field, Length, Schema, Texts, Timestamp, Type, Zone, codec::serde_as_text, unknown,
+};
+pub use crate::{
+    builder::Builder,
+    summary::{Condensed, Grouping, Summary},
 };
 
 /// The column that names a reading's series. It is null for a sensor with a single series.

@@ -15,7 +15,9 @@ use crate::{
     edge_node::{EdgeNode, NodeSensor},
     gateway::{Gateway, Target},
     inlet::{Inlet, Input},
+    janitor::Janitor,
     learning::{Companion, LocalLearner, Worker},
+    off_thread,
     pods::Starter,
     poller::{Drain, SensorPoller},
     standing::{Members, Readable, Site},
@@ -28,6 +30,8 @@ pub struct Running {
     /// The way into its `influx` sensors, if it has any.
     pub gateway: Option<Gateway>,
     drain: Drain,
+    store: Store,
+    sensors: Vec<Sensor>,
 }
 
 /// What a host's nodes share, and what they leave for it to start.
@@ -36,6 +40,7 @@ struct Nodes {
     starter: Starter,
     drain: Drain,
     inputs: Vec<(String, Input)>,
+    sensors: Vec<Sensor>,
     written: Vec<(Subscriber, Target)>,
 }
 
@@ -51,6 +56,12 @@ impl Running {
             }
         }
         self.drain.finish().await;
+        let (store, sensors) = (self.store.clone(), self.sensors.clone());
+        let tidy =
+            move || Ok(sensors.iter().try_for_each(Sensor::tidy).and_then(|()| store.shrink())?);
+        if let Err(error) = off_thread(tidy).await {
+            tracing::info!("the store is whole, but not as small as it could be: {error}");
+        }
     }
 }
 
@@ -98,10 +109,13 @@ impl Launch<'_> {
         for (name, node) in topology.nodes_on(host) {
             self.node(name, node, store, &mut nodes)?;
         }
-        let Nodes { inputs, written, drain, .. } = nodes;
+        let Nodes { inputs, written, drain, sensors, .. } = nodes;
+        if let Some(janitor) = Janitor::new((topology, host), store, &sensors, drain.clone())? {
+            self.spawn(host, janitor)?;
+        }
         let gateway =
             (!written.is_empty()).then(|| Gateway::start(store, written, metrics.clone()));
-        Ok(Running { inputs, gateway: gateway.transpose()?, drain })
+        Ok(Running { inputs, gateway: gateway.transpose()?, drain, store: store.clone(), sensors })
     }
 
     /// Learners and graphs come first, so that the log is kept for them from its first entry.
@@ -141,6 +155,7 @@ impl Launch<'_> {
                 sensor.learners.push(learner.clone());
             }
         }
+        nodes.sensors.extend(sensors.values().map(|sensor| sensor.readings.clone()));
         let opened =
             |it: &NodeSensor| (it.readings.clone(), it.progress.clone(), !it.learners.is_empty());
         let opened = Vec::from_iter(sensors.values().map(opened));

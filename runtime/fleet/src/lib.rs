@@ -15,6 +15,7 @@ mod gateway;
 mod import;
 mod inlet;
 mod jadelet;
+mod janitor;
 mod job;
 mod launch;
 mod learning;

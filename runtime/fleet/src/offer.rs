@@ -8,7 +8,7 @@ use jadeflow_flow::{
     reading::{Conversion, Fidelity, Kind, Meaning},
     unknown,
 };
-use jadeflow_topology::NodeConfig;
+use jadeflow_topology::{NodeConfig, SensorConfig};
 use serde::{Deserialize, Serialize};
 
 /// A sensor in an area. Like offers are folded into one, so they do not even count the nodes.
@@ -37,22 +37,27 @@ pub(crate) type Offers = BTreeSet<Offer>;
 impl Offer {
     /// The sensors that a node shares.
     pub(crate) fn all_of(node: &NodeConfig) -> Offers {
-        let offers =
-            node.sensors.iter().filter(|(_, sensor)| sensor.share).map(|(name, sensor)| Self {
-                sensor: name.clone(),
-                area: node.area.clone(),
-                kind: sensor.kind,
-                unit: sensor.unit.clone(),
-                interval: sensor.interval,
-                fidelity: sensor.fidelity,
-                private_keys: !sensor.share_keys
-                    && sensor.source.as_ref().is_none_or(SensorSource::is_keyed),
-                simulated: sensor.source.as_ref().is_some_and(SensorSource::is_simulated),
-            });
-        offers.collect()
+        let shared = node.sensors.iter().filter(|(_, sensor)| sensor.share);
+        shared.map(|(name, sensor)| Self::of(name, sensor, &node.area)).collect()
     }
 
-    pub(crate) fn is_in(&self, selection: &Selection) -> bool {
+    /// What a node in `area` would say of a sensor.
+    pub fn of(name: &str, sensor: &SensorConfig, area: &Area) -> Self {
+        Self {
+            sensor: name.to_owned(),
+            area: area.clone(),
+            kind: sensor.kind,
+            unit: sensor.unit.clone(),
+            interval: sensor.interval,
+            fidelity: sensor.fidelity,
+            private_keys: !sensor.share_keys
+                && sensor.source.as_ref().is_none_or(SensorSource::is_keyed),
+            simulated: sensor.source.as_ref().is_some_and(SensorSource::is_simulated),
+        }
+    }
+
+    /// Whether a selection asks for it.
+    pub fn is_in(&self, selection: &Selection) -> bool {
         self.is_near(selection)
             && self.fidelity >= selection.min_fidelity
             && selection
@@ -66,12 +71,13 @@ impl Offer {
             && selection.area.as_ref().is_none_or(|area| area.includes(&self.area))
     }
 
-    pub(crate) fn conversion_to(&self, unit: Option<&str>) -> Option<Conversion> {
+    /// From its unit to another, if that is possible.
+    pub fn conversion_to(&self, unit: Option<&str>) -> Option<Conversion> {
         Conversion::between(self.unit.as_deref().unwrap_or_default(), unit.unwrap_or_default())
     }
 
     /// What its values are, in a selection that the Master has settled.
-    pub(crate) fn meaning_in(&self, settled: &Selection) -> Meaning {
+    pub fn meaning_in(&self, settled: &Selection) -> Meaning {
         let (unit, longest_interval) = (settled.unit.clone(), settled.longest_interval);
         Meaning { kind: self.kind, unit, interval: self.interval, longest_interval }
     }

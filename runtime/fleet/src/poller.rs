@@ -10,8 +10,11 @@ use jadeflow_flow::{
 };
 use jadeflow_store::Sensor;
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, timeout_at};
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio::time::{Instant, timeout};
+use tokio_util::{
+    sync::CancellationToken,
+    task::{TaskTracker, task_tracker::TaskTrackerToken},
+};
 
 use crate::{Role, SensorState, Trouble, edge_node::EdgeNode, off_thread};
 
@@ -74,7 +77,7 @@ pub(crate) struct Progress {
 
 impl Progress {
     pub fn load(sensor: &Sensor) -> Result<Self, Error> {
-        sensor.position()?.map_or_else(|| Ok(Self::default()), |saved| codec::decode(&saved.0))
+        sensor.position().map_or_else(|| Ok(Self::default()), |saved| codec::decode(&saved.0))
     }
 
     pub fn encode(&self) -> Result<Position, Error> {
@@ -98,18 +101,24 @@ pub(crate) struct SensorPoller {
     pub drain: Drain,
 }
 
-/// Lets a stopping host wait for the readings that its pollers have gathered.
+/// Lets a stopping host wait for the readings that its pollers have gathered, and for its janitor.
 #[derive(Clone, Default)]
 pub(crate) struct Drain {
     stopping: CancellationToken,
-    gatherers: TaskTracker,
+    busy: TaskTracker,
 }
 
 impl Drain {
+    /// Sleeps, unless the host stops. The host then waits for as long as the token is held.
+    pub async fn after(&self, pause: Duration) -> Option<TaskTrackerToken> {
+        let has_slept = timeout(pause, self.stopping.cancelled()).await.is_err();
+        has_slept.then(|| self.busy.token())
+    }
+
     pub async fn finish(&self) {
         self.stopping.cancel();
-        self.gatherers.close();
-        self.gatherers.wait().await;
+        self.busy.close();
+        self.busy.wait().await;
     }
 }
 
@@ -171,13 +180,13 @@ impl SensorPoller {
                 Polled::Idle(pause) => Some(pause),
                 Polled::End => None,
             };
-            if gathering.replace(self.drain.gatherers.token()).is_none() {
+            if gathering.replace(self.drain.busy.token()).is_none() {
                 self.report_rejects();
                 self.announce(SensorState::Ready).await;
             }
-            let Some(next) = pause.map(|pause| Instant::now() + pause) else { return Ok(()) };
-            let wake = if has_news && may_wait { next.min(due) } else { next };
-            _ = timeout_at(wake, self.drain.stopping.cancelled()).await;
+            let Some(pause) = pause else { return Ok(()) };
+            let until_due = if has_news && may_wait { due - Instant::now() } else { pause };
+            self.drain.after(pause.min(until_due)).await;
         }
     }
 

@@ -56,12 +56,17 @@ impl Subtask {
         for Scan { selection, offer, readings, conversion } in scans {
             let meaning = offer.meaning_in(&self.task.selections[selection]);
             let mut intake = feed.begin(selection, &shelf.zone, meaning, Timestamp::now())?;
-            readings.scan_around(&intake.times.clone(), intake.margin, |batch| {
-                go_on()?;
-                Ok::<_, Setback>(
-                    feed.push(&mut intake, conversion.apply_to(batch, reading::VALUE))?,
-                )
-            })?;
+            match &intake.grouping {
+                Some(grouping) => readings.summarize(&intake.times, grouping, |mut condensed| {
+                    go_on()?;
+                    condensed.summaries.iter_mut().for_each(|it| *it = it.converted(conversion));
+                    Ok::<_, Setback>(feed.push_summaries(&intake, &condensed)?)
+                }),
+                None => readings.scan_around(&intake.times.clone(), intake.margin, |batch| {
+                    go_on()?;
+                    Ok(feed.push(&mut intake, conversion.apply_to(batch, reading::VALUE))?)
+                }),
+            }?;
             intakes.push(intake);
         }
         feed.finish(intakes, go_on)?;

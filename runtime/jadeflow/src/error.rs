@@ -103,3 +103,9 @@ impl From<SpawnError> for Error {
         Self::Failed(error.to_string())
     }
 }
+
+impl From<jadeflow_store::Error> for Error {
+    fn from(error: jadeflow_store::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}

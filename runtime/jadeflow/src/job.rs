@@ -12,9 +12,11 @@ use jadeflow_run::{configure_sinks, finish_sinks, read_table};
 use serde_json::{Value, json};
 
 use crate::{
-    Answer, Client, Error, Graph, Slo, client::ask_within, graph::Draft, off_thread,
+    Answer, Client, Error, Graph, Registry, Slo, client::ask_within, graph::Draft, off_thread,
     scope::scope_methods,
 };
+
+type Sinks = Vec<Box<dyn Sink>>;
 
 /// A graph that reads sensors, on its way to a fleet. Await it to get the [`Answer`].
 ///
@@ -121,7 +123,16 @@ pub(crate) fn answer_from(stream: &str) -> Step {
 }
 
 /// Checks a graph as a job, and gives the plan to send with the sinks open. No path goes along.
-pub(crate) fn prepare(draft: &Draft, scope: &Scope) -> Result<(Plan, Vec<Box<dyn Sink>>), Error> {
+pub(crate) fn prepare(draft: &Draft, scope: &Scope) -> Result<(Plan, Sinks), Error> {
+    prepare_as(flow::Job::new, draft, scope).map(|(plan, sinks, _)| (plan, sinks))
+}
+
+/// Likewise, and also gives the job that `build` makes of the plan.
+pub(crate) fn prepare_as(
+    build: fn(&Plan, &Registry) -> Result<flow::Job, flow::Error>,
+    draft: &Draft,
+    scope: &Scope,
+) -> Result<(Plan, Sinks, flow::Job), Error> {
     let (registry, folder, mut mistakes) = (draft.registry(), draft.folder(), Mistakes::default());
     let (mut plan, files) = with_tables(draft, scope, &mut mistakes);
     let files = Vec::from_iter(files.iter().map(AsRef::as_ref));
@@ -136,7 +147,7 @@ pub(crate) fn prepare(draft: &Draft, scope: &Scope) -> Result<(Plan, Vec<Box<dyn
         plan.sinks = last.map(|step| answer_from(&step.id)).collect();
     }
     registry.pin(&mut plan);
-    let job = draft.explain(flow::Job::new(&plan, &registry))?;
+    let job = draft.explain(build(&plan, &registry))?;
     // A misspelt input leaves a loose end too, so this comes after the plan's own checks.
     if origins.is_empty() && plan.sinks.len() > 1 {
         let ends = Vec::from_iter(plan.sinks.iter().flat_map(Step::feeders)).join(", ");
@@ -147,7 +158,7 @@ pub(crate) fn prepare(draft: &Draft, scope: &Scope) -> Result<(Plan, Vec<Box<dyn
         origin.open(job.answer_schema(number)).map_err(|error| error.under(&["sinks", &step.id]))
     });
     let sinks = draft.explain(sinks.collect())?;
-    Ok((plan, sinks))
+    Ok((plan, sinks, job))
 }
 
 /// A graph's plan as it can travel, with the rows of its other sources, and the files of those.
@@ -173,7 +184,7 @@ pub(crate) fn with_tables(
     (plan, files)
 }
 
-fn write(mut sinks: Vec<Box<dyn Sink>>, tables: Vec<Table>) -> Result<(), flow::Error> {
+fn write(mut sinks: Sinks, tables: Vec<Table>) -> Result<(), flow::Error> {
     for (sink, table) in sinks.iter_mut().zip(tables) {
         table.batches.iter().try_for_each(|batch| sink.write(batch))?;
     }

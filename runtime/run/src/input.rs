@@ -23,7 +23,7 @@ impl Input {
         mistakes: &mut Mistakes,
     ) -> Option<Self> {
         if step.operator == Selection::OPERATOR {
-            let advice = "a sensor's readings stay on their nodes; run this graph as a job, with `query --graph`";
+            let advice = "a sensor's readings stay on their nodes; run this graph as a job, with `query --graph`, or `replay` it";
             mistakes.add(&["sources", &step.id, "type"], advice);
             return None;
         }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use jadeflow_flow::{
     Area, Batch, Error, Job, Timestamp, Zone,
-    reading::{self, Margin, Meaning},
+    reading::{self, Condensed, Grouping, Margin, Meaning},
 };
 use jadeflow_spill::DiskSort;
 
@@ -21,6 +21,8 @@ pub struct Intake {
     pub times: Range<Timestamp>,
     /// How far outside it the job wants readings.
     pub margin: Margin,
+    /// If the job would take summaries in place of readings, which readings each may hold.
+    pub grouping: Option<Grouping>,
     sort: Option<DiskSort>,
 }
 
@@ -44,6 +46,7 @@ impl<'a> JobFeed<'a> {
             selection,
             times: self.job.selections()[selection].times.clone(),
             margin,
+            grouping: self.job.grouping(selection),
             sort,
         })
     }
@@ -57,6 +60,11 @@ impl<'a> JobFeed<'a> {
             Some(sort) => sort.push(readings),
             None => self.job.push(intake.selection, &readings, self.area),
         }
+    }
+
+    /// Takes summaries of readings in the range, grouped as the intake says.
+    pub fn push_summaries(&mut self, intake: &Intake, summaries: &Condensed) -> Result<(), Error> {
+        self.job.push_summaries(intake.selection, summaries, self.area)
     }
 
     /// Hands over what was held for sorting, for as long as it may `go_on`.

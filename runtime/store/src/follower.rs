@@ -1,18 +1,11 @@
 //! Reads each of a sensor's readings once, however often it is stopped and resumed.
 
-use std::{
-    ops::Range,
-    sync::atomic::{AtomicU64, Ordering},
-};
+use std::{ops::Range, sync::atomic::Ordering};
 
 use jadeflow_flow::{BATCH_ROWS, Batch, Timestamp, reading};
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Error, Sensor,
-    database::lock,
-    sensor::{BatchBuilder, log_entry},
-};
+use crate::{Error, Sensor, database::lock};
 
 /// Yields what it has not seen of a sensor: first in order of time, and once it has caught up, in
 /// order of arrival. The log is kept for it while it is open.
@@ -31,9 +24,9 @@ pub struct Follower {
 /// How far a follower has come. Save it together with whatever was made of the readings.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Place {
-    cursor: i64,
+    pub(crate) cursor: i64,
     /// No reading after this has been yielded.
-    latest: Timestamp,
+    pub(crate) latest: Timestamp,
 }
 
 /// Readings that a follower has not seen.
@@ -55,10 +48,11 @@ impl Follower {
 
     /// Resumes from `place`, or else starts before the first reading.
     pub fn open(sensor: &Sensor, place: Option<Place>) -> Self {
-        static IDS: AtomicU64 = AtomicU64::new(0);
-        let (id, mut cursors) = (IDS.fetch_add(1, Ordering::Relaxed), lock(&sensor.0.cursors));
-        let place = place.unwrap_or(Place { cursor: sensor.sequence(), latest: Timestamp::NULL });
-        cursors.insert(id, place.cursor);
+        let _still = sensor.hold_still();
+        let id = sensor.0.followers_opened.fetch_add(1, Ordering::Relaxed);
+        let place =
+            place.unwrap_or(Place { cursor: sensor.head().sequence, latest: Timestamp::NULL });
+        lock(&sensor.0.followers).insert(id, place);
         let frontier = Some(Timestamp(place.latest.0.saturating_add(1)));
         Self { sensor: sensor.clone(), id, place, frontier, page: Self::FIRST_PAGE, rest: None }
     }
@@ -70,11 +64,12 @@ impl Follower {
         }
         let sensor = self.sensor.clone();
         // No commit may fall between the end of the log and a scan, or it would be seen twice.
-        let _commits_wait = self.frontier.map(|_| lock(&sensor.0.cursors));
+        let _commits_wait = self.frontier.map(|_| sensor.hold_still());
         let frontier = self.frontier.unwrap_or(Timestamp::MAX);
         loop {
-            let entry = sensor.0.store.read(|db| log_entry(db, sensor.0.id, self.place.cursor))?;
-            let trimmed = sensor.trimmed()?;
+            let (entry, trimmed) = sensor.0.store.read(|db| {
+                Ok((sensor.log(db).after(self.place.cursor)?, sensor.log(db).trimmed()?))
+            })?;
             if self.place.cursor < trimmed {
                 self.place.cursor = trimmed;
                 self.frontier = Some(self.place.latest.shifted(1));
@@ -108,7 +103,7 @@ impl Follower {
 
     /// Says that its place has been saved, so that the log before it may go.
     pub fn release(&self) {
-        lock(&self.sensor.0.cursors).insert(self.id, self.place.cursor);
+        lock(&self.sensor.0.followers).insert(self.id, self.place);
     }
 
     /// Yields about a batch of a page. It ends between two times, so that its place says where.
@@ -131,7 +126,7 @@ impl Follower {
     /// Some readings from `start` on, in order of time.
     fn scan_page(&mut self, start: Timestamp) -> Result<Batch, Error> {
         loop {
-            let (mut page, mut rows) = (BatchBuilder::default(), 0);
+            let (mut page, mut rows) = (reading::Builder::default(), 0);
             self.sensor.scan::<Error>(&(start..start.shifted(self.page)), |batch| {
                 rows += batch.len();
                 if rows <= Self::PAGE_ROWS.end || self.page == 1 {
@@ -157,6 +152,6 @@ impl Follower {
 
 impl Drop for Follower {
     fn drop(&mut self) {
-        lock(&self.sensor.0.cursors).remove(&self.id);
+        lock(&self.sensor.0.followers).remove(&self.id);
     }
 }

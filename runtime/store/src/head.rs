@@ -1,78 +1,158 @@
-//! A sensor's series, and their readings that are committed but not yet sealed.
+//! What is in memory of a sensor: the readings that are committed but not yet sealed.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
-use jadeflow_flow::{Batch, Timestamp, reading};
+use foldhash::HashMap;
+use jadeflow_flow::{Batch, Position, Timestamp, reading};
 
-use crate::chunk::{CHUNK_READINGS, Point, overlay};
+use crate::{chunk::CHUNK_READINGS, log::Entry, points::Points};
 
-/// At 16 bytes each, this bounds a sensor's memory, and the log read back at start-up.
+/// At 16 bytes each, this bounds a sensor's memory, and the log that is read back at start-up.
 const MAX_UNSEALED: usize = 1 << 20;
+/// A series takes as much memory as so many readings, beside its key.
+const SERIES_WEIGHT: usize = 16;
+/// A scan cannot use a summary that unsealed readings change, so few may be left in that state.
+const MAX_STALE_CHUNKS: usize = 256;
 
-#[derive(Default)]
+/// The unsealed readings of some series, in order of key.
+pub(crate) type Recent = Vec<(Arc<str>, Arc<Points>)>;
+
 pub(crate) struct Head {
-    pub series: BTreeMap<Arc<str>, Series>,
-    /// The last entry of the log that has been applied.
+    /// Only those with unsealed readings, so that one that has gone quiet costs nothing.
+    pub series: HashMap<Arc<str>, Series>,
+    /// The last entry of the log, and the last that is sealed.
     pub sequence: i64,
-    unsealed: usize,
+    pub sealed_sequence: i64,
+    pub position: Option<Position>,
+    pub sealed: Bounds,
+    pub unsealed: Bounds,
+    pub expired_before: Timestamp,
+    /// About how many chunks have unsealed readings in their span.
+    pub stale_chunks: usize,
+    readings: usize,
+    series_weight: usize,
 }
 
-/// Cloning one is cheap, so a scan holds the head's lock only for a moment.
-#[derive(Clone)]
 pub(crate) struct Series {
-    /// The latest time of any of its readings, sealed or not.
-    pub latest: Timestamp,
-    pub recent: Arc<Vec<Point>>,
+    /// A scan shares them, so that it holds the head's lock only for a moment.
+    pub points: Arc<Points>,
+    /// None of its sealed readings is later, unless it is among `points` too.
+    pub sealed_until: Timestamp,
 }
 
-impl Series {
-    pub fn sealed_until(latest: Timestamp) -> Self {
-        Self { latest, recent: Arc::default() }
+/// The earliest and the latest of some times.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Bounds {
+    pub earliest: Timestamp,
+    pub latest: Timestamp,
+}
+
+impl Bounds {
+    pub const NONE: Self = Self { earliest: Timestamp::MAX, latest: Timestamp::NULL };
+
+    pub fn and(self, other: Self) -> Self {
+        Self { earliest: self.earliest.min(other.earliest), latest: self.latest.max(other.latest) }
     }
 }
 
 impl Head {
-    /// Takes in the log's entry number `sequence`.
-    pub fn apply(&mut self, sequence: i64, readings: &Batch) {
-        let (keys, times, values) = reading::columns(readings);
-        for rows in rows_by_series(readings).chunk_by(same_series(readings)) {
-            let points = rows.iter().map(|row| (times[*row as usize], values[*row as usize]));
+    /// With all of the log up to `sequence` sealed.
+    pub fn new(
+        sequence: i64,
+        position: Option<Position>,
+        sealed: Bounds,
+        expired_before: Timestamp,
+    ) -> Self {
+        Self {
+            series: HashMap::default(),
+            sequence,
+            sealed_sequence: sequence,
+            position,
+            sealed,
+            unsealed: Bounds::NONE,
+            expired_before,
+            stale_chunks: 0,
+            readings: 0,
+            series_weight: 0,
+        }
+    }
+
+    pub fn bounds(&self) -> Bounds {
+        self.sealed.and(self.unsealed)
+    }
+
+    /// Takes in the log's next entry, whose `rows` are as [`rows_by_series`] gives them.
+    pub fn apply(&mut self, entry: Entry, rows: &[u32]) {
+        let (keys, times, values) = reading::columns(&entry.readings);
+        for rows in rows.chunk_by(same_series(&entry.readings)) {
             let key = keys.get(rows[0] as usize);
             let series = match self.series.get_mut(key) {
                 Some(series) => series,
                 None => {
-                    self.series.entry(key.into()).or_insert(Series::sealed_until(Timestamp::NULL))
+                    self.series_weight += SERIES_WEIGHT + key.len() / 16;
+                    let new = Series { points: Arc::default(), sealed_until: self.sealed.latest };
+                    self.series.entry(key.into()).or_insert(new)
                 }
             };
-            if series.recent.last().is_none_or(|last| last.0 < times[rows[0] as usize]) {
-                Arc::make_mut(&mut series.recent).extend(points);
+            let append_to = |points: &mut Points| {
+                points.times.extend(rows.iter().map(|row| times[*row as usize]));
+                points.values.extend(rows.iter().map(|row| values[*row as usize]));
+            };
+            if series.points.all().last() < Some(times[rows[0] as usize]) {
+                append_to(Arc::make_mut(&mut series.points));
             } else {
-                series.recent = Arc::new(overlay(&series.recent, &points.collect::<Vec<_>>()));
+                let mut newer = Points::default();
+                append_to(&mut newer);
+                series.points = Arc::new(series.points.all().overlay(newer.all()));
             }
-            series.latest = series.latest.max(times[rows[rows.len() - 1] as usize]);
         }
-        self.sequence = sequence;
-        self.unsealed += readings.len();
+        if !rows.is_empty() {
+            let (earliest, latest) = Timestamp::bounds(times).into_inner();
+            self.unsealed = self.unsealed.and(Bounds { earliest, latest });
+        }
+        self.readings += rows.len().max(1);
+        self.sequence = entry.sequence;
+        self.position = entry.position.or(self.position.take());
     }
 
-    /// Whether the average series would fill a chunk, or memory calls for sealing anyway.
+    /// Whether the average series would fill a chunk, or memory or scans call for sealing anyway.
     pub fn is_ripe(&self) -> bool {
-        self.unsealed >= (self.series.len().max(1) * CHUNK_READINGS).min(MAX_UNSEALED)
+        // A little short of a power of two, past which each series' memory would double.
+        self.readings >= self.series.len().max(1) * (CHUNK_READINGS - SERIES_WEIGHT)
+            || self.readings + self.series_weight >= MAX_UNSEALED
+            || self.stale_chunks >= MAX_STALE_CHUNKS
+    }
+
+    /// Those series that have a reading at `from` or later.
+    pub fn recent(&self, from: Timestamp) -> Recent {
+        let wanted = self.series.iter().filter(|(_, it)| it.points.all().last() >= Some(from));
+        let mut recent = Vec::from_iter(wanted.map(|(key, it)| (key.clone(), it.points.clone())));
+        recent.sort_unstable_by(|one, other| one.0.cmp(&other.0));
+        recent
     }
 
     pub fn mark_sealed(&mut self) {
-        self.series.values_mut().for_each(|series| series.recent = Arc::default());
-        self.unsealed = 0;
+        *self = Self::new(self.sequence, self.position.take(), self.bounds(), self.expired_before);
     }
 }
 
 /// A batch's rows by series and then by time. Of rows that share both, only the last is kept.
 pub(crate) fn rows_by_series(readings: &Batch) -> Vec<u32> {
     let (keys, times, _) = reading::columns(readings);
+    let mut places = vec![0_u32; keys.dictionary().size()];
+    keys.ids().iter().for_each(|id| places[*id as usize] += 1);
+    places.iter_mut().fold(0, |start, place| start + std::mem::replace(place, start));
+    let mut rows = vec![0; readings.len()];
+    for (row, id) in (0..).zip(keys.ids()) {
+        rows[places[*id as usize] as usize] = row;
+        places[*id as usize] += 1;
+    }
     let identity = |row: &u32| (keys.ids()[*row as usize], times[*row as usize]);
-    let mut rows: Vec<u32> = (0..readings.len() as u32).rev().collect();
-    rows.sort_by_key(identity);
-    rows.dedup_by_key(|row| identity(row));
+    if !rows.is_sorted_by(|one, next| identity(one) < identity(next)) {
+        rows.reverse();
+        rows.sort_by_key(identity);
+        rows.dedup_by_key(|row| identity(row));
+    }
     rows
 }
 

@@ -1,33 +1,45 @@
 -- Format 1. Times are nanoseconds since the Unix epoch.
 
 CREATE TABLE sensors (
-    id       INTEGER PRIMARY KEY,
-    node     TEXT NOT NULL,
-    name     TEXT NOT NULL,
-    position BLOB,                        -- where its source resumes
-    sealed   INTEGER NOT NULL DEFAULT 0,  -- its log up to here is in chunks
-    trimmed  INTEGER NOT NULL DEFAULT 0,  -- its log up to here is deleted
+    id        INTEGER PRIMARY KEY,
+    node      TEXT NOT NULL,
+    name      TEXT NOT NULL,
+    sealed    INTEGER NOT NULL DEFAULT 0,  -- its log up to here is in chunks
+    position  BLOB,                        -- where its source stood then
+    earliest  INTEGER,                     -- the bounds of its sealed readings
+    latest    INTEGER,
+    trimmed   INTEGER NOT NULL DEFAULT 0,  -- its log up to here is deleted
+    expired   INTEGER,                     -- retention may have deleted readings before this
+    overtaken INTEGER NOT NULL DEFAULT 0,  -- how often that passed a follower
     UNIQUE (node, name)
 ) STRICT;
 
--- One row per commit, with only the readings that were new or corrected.
+-- A row for each sensor in each commit. It has no index, so that a small commit writes one page.
 CREATE TABLE log (
-    sequence INTEGER PRIMARY KEY AUTOINCREMENT,
-    sensor   INTEGER NOT NULL,
-    readings BLOB NOT NULL
+    id     INTEGER PRIMARY KEY,  -- the sensor's id << 40 | the entry's sequence number
+    latest INTEGER NOT NULL,     -- of its readings
+    entry  BLOB NOT NULL
 ) STRICT;
-CREATE INDEX log_by_sensor ON log (sensor, sequence);
 
 -- A series' chunks never overlap in time.
 CREATE TABLE chunks (
     sensor INTEGER NOT NULL,
     key    TEXT NOT NULL,
-    first  INTEGER NOT NULL,
     last   INTEGER NOT NULL,
-    count  INTEGER NOT NULL,
-    times  BLOB NOT NULL,
-    "values" BLOB NOT NULL,
-    UNIQUE (sensor, key, last)
+    chunk  BLOB NOT NULL,  -- its summaries, and where in a pack its readings are
+    PRIMARY KEY (sensor, key, last)
+) STRICT, WITHOUT ROWID;
+
+-- The readings of several chunks, end to end. A row for each chunk would leave pages a third empty.
+CREATE TABLE packs (
+    id   INTEGER PRIMARY KEY,
+    data BLOB NOT NULL
+) STRICT;
+CREATE TABLE pack_usage (
+    id     INTEGER PRIMARY KEY,
+    sensor INTEGER NOT NULL,
+    live   INTEGER NOT NULL,  -- bytes that chunks refer to
+    dead   INTEGER NOT NULL
 ) STRICT;
 
 -- Small things that roles remember. A name ends in the version of its value's format.

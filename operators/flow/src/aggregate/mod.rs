@@ -16,7 +16,7 @@ pub(crate) use simple::{Avg, Count, Max, Min, Stddev, Sum, Variance};
 pub(crate) use states::{States, Summaries};
 pub(crate) use timed::{Earliest, First, Last, Latest, TimeOfMax, TimeOfMin, TimeWeightedAvg};
 
-use crate::{Scalar, Timestamp};
+use crate::{Scalar, Timestamp, reading::Summary};
 
 /// A summary of numbers. The same code serves windows, their panes and the tiers of a job.
 ///
@@ -47,6 +47,12 @@ pub trait Aggregate: Clone + Default + Serialize + DeserializeOwned + Send + 'st
     /// Takes a span of the window in which one series stood at `value`: from a row, or from the
     /// window's start, until the series' next row.
     fn hold(&mut self, _span: Range<Timestamp>, _value: f64) {}
+
+    /// What it is after the values that the store has summarised, if that can be told without them.
+    /// It must answer for every summary or for none.
+    fn of_stored(_summary: &Summary) -> Option<Self> {
+        None
+    }
 
     /// Takes in another summary.
     fn merge(&mut self, other: &Self);

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Aggregate, Timestamp};
+use crate::{Aggregate, Timestamp, reading::Summary};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Count(u64);
@@ -13,6 +13,10 @@ impl Aggregate for Count {
 
     fn add(&mut self, _: Timestamp, _: f64) {
         self.0 += 1;
+    }
+
+    fn of_stored(summary: &Summary) -> Option<Self> {
+        Some(Self(summary.count))
     }
 
     fn merge(&mut self, other: &Self) {
@@ -48,6 +52,10 @@ impl<const MEAN: bool> Aggregate for Total<MEAN> {
         self.add_weighted(value, 1.0);
     }
 
+    fn of_stored(summary: &Summary) -> Option<Self> {
+        Some(Self { total: summary.sum, count: summary.count as f64 })
+    }
+
     fn merge(&mut self, other: &Self) {
         self.total += other.total;
         self.count += other.count;
@@ -78,6 +86,10 @@ impl<const HIGHEST: bool> Aggregate for Extreme<HIGHEST> {
     fn add(&mut self, _: Timestamp, value: f64) {
         let beats = if HIGHEST { value > self.0 } else { value < self.0 };
         self.0 = if beats { value } else { self.0 };
+    }
+
+    fn of_stored(summary: &Summary) -> Option<Self> {
+        Some(Self(if HIGHEST { summary.max } else { summary.min }))
     }
 
     fn merge(&mut self, other: &Self) {

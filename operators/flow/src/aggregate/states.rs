@@ -2,17 +2,21 @@
 
 use std::ops::Range;
 
-use crate::{Aggregate, Column, ColumnWriter, Error, Scalar, Timestamp, Type, codec};
+use crate::{
+    Aggregate, Column, ColumnWriter, Error, Scalar, Timestamp, Type, codec, reading::Summary,
+};
 
 /// Groups are numbered from zero.
 pub(crate) trait States: Send {
     fn output_type(&self) -> Type;
     fn is_timed(&self) -> bool;
     fn holds(&self) -> bool;
+    fn takes_summaries(&self) -> bool;
     /// Makes room for group numbers below `groups`.
     fn grow(&mut self, groups: usize);
     /// Adds each row's value to that row's group.
     fn add(&mut self, groups: &[u32], times: &[Timestamp], values: &[f64]);
+    fn add_summaries(&mut self, groups: &[u32], summaries: &[Summary]);
     fn hold(&mut self, groups: &[u32], spans: &[Range<Timestamp>], values: &[f64]);
     /// Merges each pair's second group into its first, in order.
     fn merge(&mut self, pairs: &[(u32, u32)]);
@@ -47,6 +51,10 @@ impl<A: Aggregate> States for Summaries<A> {
         A::HOLDS
     }
 
+    fn takes_summaries(&self) -> bool {
+        A::of_stored(&Summary::EMPTY).is_some()
+    }
+
     fn grow(&mut self, groups: usize) {
         self.groups.resize(groups.max(self.groups.len()), self.empty.clone());
     }
@@ -57,6 +65,12 @@ impl<A: Aggregate> States for Summaries<A> {
             if !value.is_nan() {
                 states[*group as usize].add(*time, *value);
             }
+        }
+    }
+
+    fn add_summaries(&mut self, groups: &[u32], summaries: &[Summary]) {
+        for (group, summary) in groups.iter().zip(summaries) {
+            A::of_stored(summary).inspect(|state| self.groups[*group as usize].merge(state));
         }
     }
 

@@ -17,9 +17,9 @@ pub use selection::{Scope, Selection};
 pub(crate) use sourced::Sourced;
 
 use crate::{
-    Area, Batch, Deliver, Error, Piece, Plan, Registry, Schema, StateLimit, Table, Timestamp, Zone,
+    Area, Batch, Error, Piece, Plan, Registry, Schema, StateLimit, Table, Timestamp, Zone,
     dataflow::Stage,
-    reading::{self, Margin, Meaning},
+    reading::{self, Condensed, Grouping, Margin, Meaning},
 };
 
 /// What one node, or all nodes below a tier, contribute to a job: aggregates, never readings.
@@ -30,7 +30,11 @@ pub struct Partial(Vec<ByteBuf>);
 pub struct Job {
     built: Sourced,
     cut: Cut,
+    /// Takes its sinks' rows before its end. Only a job that is not cut has any by then.
+    early: Outlet,
 }
+
+type Outlet = Box<dyn FnMut(usize, Batch) -> Result<(), Error> + Send>;
 
 impl Job {
     /// The most rows that a job's step may hold, and that its answer may have.
@@ -44,7 +48,21 @@ impl Job {
         cut.check_sinks(plan, &built.dataflow)?;
         cut.stages.iter().for_each(|cut| built.dataflow.stages[*cut].is_gathering = true);
         built.dataflow.trust_series_order();
-        Ok(Self { built, cut })
+        Ok(Self { built, cut, early: Box::new(ignore) })
+    }
+
+    /// Builds such a plan to run whole on one node, whose rows may then reach its sinks.
+    pub fn uncut(plan: &Plan, registry: &Registry) -> Result<Self, Error> {
+        let built = Sourced::build(plan, registry, StateLimit::DEFAULT)?;
+        Ok(Self { built, cut: Cut::default(), early: Box::new(ignore) })
+    }
+
+    /// Has an uncut job hand each sink's rows to `deliver` as they come.
+    pub fn deliver_to(
+        &mut self,
+        deliver: impl FnMut(usize, Batch) -> Result<(), Error> + Send + 'static,
+    ) {
+        self.early = Box::new(deliver);
     }
 
     /// The readings that it is about. Other methods know each by its place here.
@@ -73,8 +91,7 @@ impl Job {
     /// Whether a node should push its readings in order of time, and call [`Self::advance`]. If not, only
     /// each series must be in order.
     pub fn needs_order(&self) -> bool {
-        let last = self.cut.stages.last().map_or(0, |cut| cut + 1);
-        self.built.dataflow.sorts_before(last)
+        self.cut.stages.last().is_none_or(|cut| self.built.dataflow.sorts_before(cut + 1))
     }
 
     /// The columns of one table of the answer.
@@ -104,16 +121,35 @@ impl Job {
     /// Takes selected readings from a node in `area`.
     pub fn push(&mut self, selection: usize, readings: &Batch, area: &Area) -> Result<(), Error> {
         if !self.built.tables.is_empty() {
-            self.built.feed_tables(&mut ignore)?;
+            self.built.feed_tables(&mut self.early)?;
             // Until its first watermark, a lookup holds every row back.
-            self.advance_all(Timestamp::MIN.shifted(1), &mut ignore)?;
+            self.advance_all(Timestamp::MIN.shifted(1))?;
         }
-        self.built.push(selection, readings, area, &mut ignore)
+        self.built.push(selection, readings, area, &mut self.early)
+    }
+
+    /// If summaries of a selection's readings give the same answer, which readings each may hold.
+    pub fn grouping(&self, selection: usize) -> Option<Grouping> {
+        self.built.dataflow.stages[self.sole_reader(selection)?].operator.grouping()
+    }
+
+    /// Takes such summaries from a node in `area`.
+    pub fn push_summaries(
+        &mut self,
+        selection: usize,
+        Condensed { rows, summaries }: &Condensed,
+        area: &Area,
+    ) -> Result<(), Error> {
+        let refusal = || Error::Failed("this job takes no summaries".to_owned());
+        let (reader, rows) = (self.sole_reader(selection), self.built.rows(selection, rows, area));
+        let Stage { id, operator, .. } =
+            &mut self.built.dataflow.stages[reader.ok_or_else(refusal)?];
+        operator.add_summaries(&rows, summaries).map_err(|error| error.in_step(id))
     }
 
     /// Says that all of a selection's readings before `watermark` have been pushed.
     pub fn advance(&mut self, selection: usize, watermark: Timestamp) -> Result<(), Error> {
-        self.built.dataflow.advance(self.built.sensors[selection], watermark, &mut ignore)
+        self.built.dataflow.advance(self.built.sensors[selection], watermark, &mut self.early)
     }
 
     /// Takes in the contribution of a tier below.
@@ -154,13 +190,27 @@ impl Job {
         };
         self.built.dataflow.stages.iter_mut().for_each(|stage| stage.is_gathering = false);
         self.built.feed_tables(&mut keep)?;
-        self.advance_all(Timestamp::MAX, &mut keep)?;
+        self.built.advance_all(Timestamp::MAX, &mut keep)?;
         Ok(answer)
+    }
+
+    /// Ends an uncut job. Returns how many rows came too late for a step to use.
+    pub fn finish_uncut(mut self) -> Result<u64, Error> {
+        self.built.feed_tables(&mut self.early)?;
+        self.advance_all(Timestamp::MAX).map(|()| self.built.dataflow.late())
+    }
+
+    /// The step at the cut that reads a selection, if no other step does.
+    fn sole_reader(&self, selection: usize) -> Option<usize> {
+        let stages = &self.built.dataflow.stages;
+        let stream = self.built.dataflow.sources[self.built.sensors[selection]];
+        let mut readers = (0..stages.len()).filter(|at| stages[*at].inputs.contains(&stream));
+        readers.next().filter(|at| self.cut.stages.contains(at) && readers.next().is_none())
     }
 
     /// Ends every stream, and has each step at the cut `give` what it holds.
     fn end<T>(mut self, give: impl Fn(&mut Stage) -> Result<T, Error>) -> Result<Vec<T>, Error> {
-        self.advance_all(Timestamp::MAX, &mut ignore)?;
+        self.advance_all(Timestamp::MAX)?;
         // An answer has no count of late rows, so it would pass for whole.
         if self.built.dataflow.late() > 0 {
             let cause = "a step moved rows back in time, which made them late for another";
@@ -169,11 +219,8 @@ impl Job {
         self.cut.stages.iter().map(|cut| give(&mut self.built.dataflow.stages[*cut])).collect()
     }
 
-    fn advance_all(&mut self, watermark: Timestamp, sinks: &mut Deliver) -> Result<(), Error> {
-        self.built
-            .sensors
-            .iter()
-            .try_for_each(|source| self.built.dataflow.advance(*source, watermark, sinks))
+    fn advance_all(&mut self, watermark: Timestamp) -> Result<(), Error> {
+        self.built.advance_all(watermark, &mut self.early)
     }
 }
 

@@ -74,10 +74,19 @@ impl Sourced {
         area: &Area,
         sinks: &mut Deliver,
     ) -> Result<(), Error> {
-        let area = self.selections[selection].shown(area);
+        self.dataflow.push(self.sensors[selection], self.rows(selection, readings, area), sinks)
+    }
+
+    /// Readings as their source yields them.
+    pub fn rows(&self, selection: usize, readings: &Batch, area: &Area) -> Batch {
         let mut columns = readings.columns().to_vec();
-        columns.push(Texts::repeat(area, readings.len()).into());
-        self.dataflow.push(self.sensors[selection], Batch::new(columns), sinks)
+        columns.push(Texts::repeat(self.selections[selection].shown(area), readings.len()).into());
+        Batch::new(columns)
+    }
+
+    /// Advances every sensor.
+    pub fn advance_all(&mut self, watermark: Timestamp, sinks: &mut Deliver) -> Result<(), Error> {
+        self.sensors.iter().try_for_each(|source| self.dataflow.advance(*source, watermark, sinks))
     }
 
     pub fn feed_tables(&mut self, sinks: &mut Deliver) -> Result<(), Error> {

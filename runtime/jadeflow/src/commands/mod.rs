@@ -16,10 +16,12 @@ mod plan;
 mod query;
 mod query_file;
 mod question;
+mod replay;
 mod run;
 mod services;
 mod sim;
 mod status;
+mod store;
 mod submit;
 mod svg;
 mod up;
@@ -135,6 +137,11 @@ enum Command {
         #[arg(long)]
         format: Option<Format>,
     },
+    /// Run a graph that reads sensors over one node's stored readings, on this machine
+    Replay(Box<replay::Options>),
+    /// Look at, check, copy or export a host's store, whether or not it runs
+    #[command(subcommand)]
+    Store(Box<store::Command>),
     /// Predict a tail latency, derive a task budget, or size a service's pods
     #[command(subcommand)]
     Plan(plan::Question),
@@ -190,6 +197,8 @@ impl CommandLine {
             Command::Run { graph, threads, format } => {
                 run::run(&graph, threads, format, registry).await?
             }
+            Command::Replay(options) => replay::replay(*options, registry).await?,
+            Command::Store(command) => store::execute(*command, registry).await?,
             Command::Plan(question) => plan::answer(question)?,
             Command::Sim(simulation) => sim::simulate(*simulation)?,
         }

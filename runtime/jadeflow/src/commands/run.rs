@@ -42,7 +42,7 @@ async fn show_progress(control: &Control) {
     }
 }
 
-fn print(report: Report, format: Option<Format>) -> Result<(), Error> {
+pub(super) fn print(report: Report, format: Option<Format>) -> Result<(), Error> {
     let Report { read, written, late, rejected, .. } = report;
     for reject in &rejected.first {
         eprintln!("warning: rejected {}: {}", reject.place, reject.reason);

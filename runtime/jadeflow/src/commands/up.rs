@@ -1,6 +1,13 @@
 //! `jadeflow up`.
 
-use crate::{Error, Host, Registry, Topology};
+use std::pin::pin;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::{Error, Host, Registry, Topology, off_thread};
+
+/// Fails once the user has asked to stop.
+pub(super) type GoOn<'a> = &'a dyn Fn() -> Result<(), Error>;
 
 pub(super) async fn up(
     topology: Topology,
@@ -22,6 +29,24 @@ pub(super) async fn up(
     interrupted.await;
     host.shutdown().await;
     Ok(())
+}
+
+/// Runs work that blocks, and lets it remove its unfinished files at Ctrl-C.
+pub(super) async fn interruptible<T: Send + 'static>(
+    work: impl FnOnce(GoOn<'_>) -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    let (interrupted, stop) = (interruption()?, CancellationToken::new());
+    let stopped = stop.clone();
+    let go_on = move || match stopped.is_cancelled() {
+        true => Err(Error::Failed("it was stopped before its end".to_owned())),
+        false => Ok(()),
+    };
+    let mut outcome = pin!(off_thread(move || work(&go_on)));
+    tokio::select! {
+        outcome = &mut outcome => return outcome,
+        () = interrupted => stop.cancel(),
+    }
+    outcome.await
 }
 
 /// Ends at Ctrl-C or SIGTERM, even one that comes before it is first polled.

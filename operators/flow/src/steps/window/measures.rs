@@ -9,6 +9,7 @@ use crate::{
     Timestamp, Type,
     aggregate::{Count, Earliest, Latest, Max, Min, Quantile, States, Summaries},
     expression::Call,
+    reading::{self, Summary},
     steps::{keys::Keys, unsound_snapshot},
 };
 
@@ -22,6 +23,8 @@ pub(super) struct Measures {
 
 struct Measure {
     argument: Expression,
+    /// Whether it is `count(*)`.
+    counts_rows: bool,
     states: Box<dyn States>,
 }
 
@@ -52,7 +55,7 @@ impl Measures {
     /// Adds `count(*)` as a last column.
     pub fn count_rows(&mut self) {
         let states = Summaries::<Count>::boxed(&[]).expect("count takes no parameters");
-        self.list.push(Measure { argument: Expression::one(), states });
+        self.list.push(Measure { argument: Expression::one(), counts_rows: true, states });
     }
 
     /// Whether any of them weighs values by how long they held.
@@ -96,14 +99,35 @@ impl Measures {
 
     /// Adds each row of `batch` to its group.
     pub fn add(&mut self, batch: &Batch, groups: &[u32], times: &[Timestamp]) {
-        for Measure { argument, states } in &mut self.list {
+        for Measure { argument, states, .. } in &mut self.list {
             states.add(groups, times, argument.evaluate(batch).numbers());
+        }
+    }
+
+    /// Whether summaries of a sensor's values are all that they need.
+    pub fn take_summaries(&self) -> bool {
+        self.list.iter().all(|Measure { argument, counts_rows, states }| {
+            states.takes_summaries()
+                && (*counts_rows || argument.as_column() == Some(reading::VALUE))
+        })
+    }
+
+    /// Adds each summary to its group.
+    pub fn add_summaries(&mut self, groups: &[u32], summaries: &[Summary]) {
+        for Measure { counts_rows, states, .. } in &mut self.list {
+            let of_rows = |summary: &Summary| Summary { count: summary.rows, ..*summary };
+            match counts_rows {
+                true => {
+                    states.add_summaries(groups, &Vec::from_iter(summaries.iter().map(of_rows)))
+                }
+                false => states.add_summaries(groups, summaries),
+            }
         }
     }
 
     /// Tells each row's group for how long the row held.
     pub fn hold(&mut self, batch: &Batch, groups: &[u32], spans: &[Range<Timestamp>]) {
-        for Measure { argument, states } in self.list.iter_mut().filter(|m| m.states.holds()) {
+        for Measure { argument, states, .. } in self.list.iter_mut().filter(|m| m.states.holds()) {
             states.hold(groups, spans, argument.evaluate(batch).numbers());
         }
     }
@@ -170,7 +194,11 @@ impl Measure {
             } else {
                 Summaries::<Latest>::boxed
             };
-            return Ok(Self { argument: Expression::one(), states: new(&parameters)? });
+            return Ok(Self {
+                argument: Expression::one(),
+                counts_rows: false,
+                states: new(&parameters)?,
+            });
         }
         let states = match (build.registry.aggregates.find(&function), percentile(&function)) {
             (Err(_), Some(share)) if parameters.is_empty() => {
@@ -181,6 +209,7 @@ impl Measure {
         if states.is_timed() && build.input.time.is_none() {
             return Err(format!("{function} needs event time, and this input has none"));
         }
+        let counts_rows = argument.is_none();
         let argument = match (argument, function == Count::NAME) {
             (Some(argument), _) if argument.value_type() == Type::Number => argument,
             (Some(argument), true) => argument.presence(),
@@ -194,7 +223,7 @@ impl Measure {
             }
             (None, false) => return Err(format!("{function} needs a column, not *")),
         };
-        Ok(Self { argument, states })
+        Ok(Self { argument, counts_rows, states })
     }
 }
 

@@ -15,6 +15,7 @@ use crate::{
     BATCH_ROWS, Batch, Build, BuildOperator, Error, Handover, Length, Needs, Operator, Output,
     Period, Placement, Schema, Settings, Texts, Timestamp, codec,
     period::Grid,
+    reading::{self, Grouping, Summary},
     steps::{keys::Keys, times_of, unsound_snapshot},
 };
 
@@ -138,6 +139,22 @@ impl<const TIMED: bool> Operator for Window<TIMED> {
         self.closed_before = boundary;
         self.forget_idle_keys(active_at_most);
         Ok(promise)
+    }
+
+    fn grouping(&self) -> Option<Grouping> {
+        let (by, grid) = (&self.groups.keys.columns, self.grid.clone());
+        let parts_series = by.contains(&reading::TIME) || by.contains(&reading::VALUE);
+        (self.groups.measures.take_summaries() && !parts_series).then(|| Grouping {
+            is_by_key: by.contains(&reading::KEY),
+            pane_of: Box::new(move |time| pane_of(grid.as_ref(), time)),
+        })
+    }
+
+    fn add_summaries(&mut self, rows: &Batch, summaries: &[Summary]) -> Result<(), Error> {
+        let (slots, times) = (self.groups.keys.slots(rows), times_of(rows, self.time_column));
+        let groups = self.groups.open(slots, times.times(), self.grid.as_ref())?;
+        self.groups.measures.add_summaries(&groups, summaries);
+        Ok(())
     }
 
     fn needs_order(&self) -> bool {
