@@ -54,6 +54,20 @@ fn a_node_learns_while_cut_off_counts_once_on_its_return_and_gives_a_new_node_it
 }
 
 #[test]
+fn sigterm_saves_a_model_at_once() {
+    let mut site = Site::with_two_nodes(MODEL);
+    write_hours(&site, "school", 0..301);
+    site.spawn("all", "up");
+    let predictions = model_once(&site, |model| model["predictions"] == 302)["predictions"].take();
+    site.terminate("all");
+    site.start(&["cloud"]);
+    assert_eq!(
+        model_once(&site, |model| model["learners"].is_number())["predictions"],
+        predictions
+    );
+}
+
+#[test]
 fn a_model_reads_other_sensors_and_publishes_its_predictions() {
     let mut site = Site::with_two_nodes(
         "[nodes.school.sensors.sun]\ninterval = '2h'\nsource = { type = 'file', path = 'sun.csv' }\n\

@@ -21,6 +21,8 @@ pub struct Site {
     pub program: &'static str,
     /// The network namespace in which they are started from now on.
     pub namespace: Option<String>,
+    /// What hosts find in their environment.
+    pub host_variables: Vec<(&'static str, String)>,
 }
 
 /// What a command left behind.
@@ -39,6 +41,7 @@ impl Site {
             log_filter: "info",
             program: env!("CARGO_BIN_EXE_jadeflow"),
             namespace: None,
+            host_variables: Vec::new(),
         }
     }
 
@@ -118,6 +121,7 @@ impl Site {
     pub fn spawn(&mut self, name: &str, arguments: &str) {
         let log = File::options().create(true).append(true).open(self.path(&format!("{name}.log")));
         let mut command = self.command(arguments);
+        command.envs(self.host_variables.clone());
         let child = command.env("JADEFLOW_LOG", self.log_filter).stderr(log.unwrap()).spawn();
         assert!(self.hosts.insert(name.to_owned(), child.unwrap()).is_none());
     }

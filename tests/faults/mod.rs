@@ -1,5 +1,6 @@
 //! What is promised under faults, on a fleet of six processes whose nodes are fed as Telegraf would.
 
+mod clocks;
 mod disks;
 mod kills;
 mod outages;

@@ -72,3 +72,11 @@ fn a_changed_graph_keeps_its_unchanged_steps_and_says_which_begin_again() {
     fleet.await_rows(".jadeflow/hosts/cloud/outputs/totals/peaks.csv", 4);
     assert!(!fleet.site.path(&format!("{TOTALS_FILE}.previous")).exists(), "it was begun again");
 }
+
+#[test]
+fn sigterm_passes_on_what_was_acknowledged_before_the_host_stops() {
+    let mut fleet = Fleet::new().started();
+    fleet.write_minutes(&["a"], 0..2000);
+    fleet.site.terminate("a");
+    assert_eq!(fleet.rows(".jadeflow/hosts/a/outputs/totals/a/seen.csv").len(), 2000);
+}

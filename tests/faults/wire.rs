@@ -1,7 +1,7 @@
 //! Stands between a host and all that dial it, so that their links can be cut.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, hash_map::Entry},
     net::SocketAddr,
     sync::{Arc, Mutex},
     time::{Duration, Instant},
@@ -37,21 +37,29 @@ async fn forward(front: Arc<UdpSocket>, host: SocketAddr, cut_until: Arc<Mutex<I
     let (mut backs, mut packet) = (HashMap::<_, Arc<UdpSocket>>::new(), vec![0; 65_536]);
     while let Ok((length, dialler)) = front.recv_from(&mut packet).await {
         backs.retain(|_, back| Arc::strong_count(back) > 1);
-        if !backs.contains_key(&dialler) {
-            let back = Arc::new(UdpSocket::bind("127.0.0.1:0").await.unwrap());
-            let (front, is_up) = (front.clone(), is_up.clone());
-            backs.insert(dialler, back.clone());
-            tokio::spawn(async move {
-                let (mut packet, silence) = (vec![0; 65_536], Duration::from_secs(30));
-                while let Ok(Ok(length)) = timeout(silence, back.recv(&mut packet)).await {
-                    if is_up() {
-                        _ = front.send_to(&packet[..length], dialler).await;
-                    }
-                }
-            });
-        }
+        let back = match backs.entry(dialler) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                let back = Arc::new(UdpSocket::bind("127.0.0.1:0").await.unwrap());
+                tokio::spawn(answer(back.clone(), (front.clone(), dialler), is_up.clone()));
+                new.insert(back)
+            }
+        };
         if is_up() {
-            _ = backs[&dialler].send_to(&packet[..length], host).await;
+            _ = back.send_to(&packet[..length], host).await;
+        }
+    }
+}
+
+async fn answer(
+    back: Arc<UdpSocket>,
+    (front, dialler): (Arc<UdpSocket>, SocketAddr),
+    is_up: impl Fn() -> bool,
+) {
+    let (mut packet, silence) = (vec![0; 65_536], Duration::from_secs(30));
+    while let Ok(Ok(length)) = timeout(silence, back.recv(&mut packet)).await {
+        if is_up() {
+            _ = front.send_to(&packet[..length], dialler).await;
         }
     }
 }

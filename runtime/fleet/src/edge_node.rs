@@ -13,6 +13,7 @@ use crate::{
     Import, Jadelet, Offer, Role, SensorState, SensorStatus, Setback,
     backlog::{Backlog, Lane},
     fork::Admission,
+    home::Home,
     job::Task,
     learning::{Committed, LocalLearner},
     off_thread,
@@ -79,7 +80,7 @@ impl EdgeNode {
         jadelet: ActorRef<Jadelet>,
         sensors: BTreeMap<String, NodeSensor>,
         registry: Arc<Registry>,
-        starter: Starter,
+        (home, starter): (&Home, Starter),
     ) -> Self {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let (offers, pod_limit) = (Offer::all_of(config), config.pods.unwrap_or_else(cores));
@@ -95,7 +96,7 @@ impl EdgeNode {
             jadelet,
             sensors,
             offers,
-            admission: Admission::default(),
+            admission: Admission::new(home),
             claims: Claims::new(config.reservable * pod_limit as f64),
             pods: Box::new(Threads::new(pod_limit, backlog.clone(), shelf, starter)),
             backlog,

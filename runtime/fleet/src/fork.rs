@@ -13,6 +13,8 @@ use tokio::{
 
 use crate::{
     Coverage, Setback,
+    drain::{Busy, Drain},
+    home::Home,
     job::{Contribution, Task},
     off_thread,
     roster::Target,
@@ -22,13 +24,15 @@ use crate::{
 pub(crate) const MAX_JOBS: usize = 4096;
 
 /// Bounds the jobs in a role.
-pub(crate) struct Admission(Arc<Semaphore>);
+pub(crate) struct Admission(Arc<Semaphore>, Drain);
 
 /// A job's place in a role, and its time there.
 pub(crate) struct Ticket {
     pub received: Instant,
     pub budget: Budget,
     _place: OwnedSemaphorePermit,
+    /// A stopping host waits for the jobs that it had taken before.
+    _busy: Option<Busy>,
 }
 
 /// What came back from the tier below.
@@ -37,16 +41,15 @@ pub(crate) struct Joined {
     pub coverage: Coverage,
 }
 
-impl Default for Admission {
-    fn default() -> Self {
-        Self(Arc::new(Semaphore::new(MAX_JOBS)))
-    }
-}
-
 impl Admission {
+    pub fn new(home: &Home) -> Self {
+        Self(Arc::new(Semaphore::new(MAX_JOBS)), home.intake.clone())
+    }
+
     pub fn admit(&self, budget: Budget) -> Result<Ticket, Setback> {
         let place = self.0.clone().try_acquire_owned().map_err(|_| Setback::Overloaded)?;
-        Ok(Ticket { received: Instant::now(), budget, _place: place })
+        let busy = (!self.1.has_begun()).then(|| self.1.busy());
+        Ok(Ticket { received: Instant::now(), budget, _place: place, _busy: busy })
     }
 }
 

@@ -4,9 +4,9 @@ use std::{borrow::Cow, collections::BTreeSet, io::Read, thread};
 
 use flate2::bufread::MultiGzDecoder;
 use jadeflow_actors::ActorRef;
-use jadeflow_connectors::influx::{Origin, Precision, Reader, Subscriber, Tally};
+use jadeflow_connectors::influx::{Gathered, Origin, Precision, Reader, Subscriber, Tally};
 use jadeflow_flow::{Error, Timestamp};
-use jadeflow_store::{Commit, Sensor, Store};
+use jadeflow_store::{Commit, Sensor};
 use tokio::{
     runtime::Handle,
     sync::{OwnedSemaphorePermit, mpsc, oneshot},
@@ -14,7 +14,9 @@ use tokio::{
 
 use crate::{
     Metrics, Trouble,
+    clock::{Doubt, HostClock},
     edge_node::EdgeNode,
+    home::Home,
     poller::{Progress, Stored},
 };
 
@@ -25,7 +27,7 @@ const MAX_MENTIONED: usize = 32;
 
 /// The way into a host's `influx` sensors. Clones share it.
 #[derive(Clone)]
-pub struct Gateway(mpsc::Sender<Request>);
+pub struct Gateway(mpsc::Sender<Request>, HostClock);
 
 /// Lines, and what their sender says of them.
 pub struct Write {
@@ -57,10 +59,12 @@ pub enum WriteError {
     NotGzip(String),
 }
 
+/// When a write came, and whether the clock was in doubt.
+type Arrival = (Timestamp, Option<Doubt>);
 type Outcome = Result<Tally, WriteError>;
 
 enum Request {
-    Write(Write, Timestamp, oneshot::Sender<Outcome>),
+    Write(Write, Arrival, oneshot::Sender<Outcome>),
     Stop,
 }
 
@@ -74,7 +78,7 @@ pub(crate) struct Target {
 
 /// It has a thread to itself, on which it reads and commits whatever has gathered.
 struct Writer {
-    store: Store,
+    home: Home,
     reader: Reader,
     targets: Vec<Target>,
     metrics: Metrics,
@@ -90,28 +94,28 @@ impl Gateway {
     pub const MAX_WRITES: usize = 256;
 
     pub(crate) fn start(
-        store: &Store,
+        home: &Home,
         sensors: Vec<(Subscriber, Target)>,
         metrics: Metrics,
     ) -> Result<Self, Error> {
         let (subscribers, targets): (Vec<_>, _) = sensors.into_iter().unzip();
-        let (store, reader, runtime) = (store.clone(), Reader::new(subscribers), Handle::current());
+        let (clock, reader, runtime) =
+            (home.clock.clone(), Reader::new(subscribers), Handle::current());
         let (trouble, mentioned) = Default::default();
-        let writer = Writer { store, reader, targets, metrics, runtime, trouble, mentioned };
+        let writer =
+            Writer { home: home.clone(), reader, targets, metrics, runtime, trouble, mentioned };
         let (gateway, mut requests) = mpsc::channel(Self::MAX_WRITES);
         let thread = thread::Builder::new().name("gateway".to_owned());
         let started = thread.spawn(move || writer.run(&mut requests));
         started.map_err(|cause| Error::Failed(format!("cannot start a thread: {cause}")))?;
-        Ok(Self(gateway))
+        Ok(Self(gateway, clock))
     }
 
     /// Returns once all readings that the lines gave are on the disk.
     pub async fn write(&self, write: Write) -> Result<Tally, WriteError> {
         let unavailable = |cause: &str| WriteError::Unavailable(cause.to_owned());
         let (reply, outcome) = oneshot::channel();
-        // The one place where writes meet the time of day.
-        let arrival = Timestamp::now();
-        let sent = self.0.try_send(Request::Write(write, arrival, reply));
+        let sent = self.0.try_send(Request::Write(write, self.1.read(), reply));
         if let Err(mpsc::error::TrySendError::Full(_)) = sent {
             return Err(unavailable("too many writes are waiting"));
         }
@@ -137,17 +141,18 @@ impl Writer {
             }
             let is_full =
                 self.reader.gathered() >= GROUP_READINGS || waiting.len() >= Gateway::MAX_WRITES;
-            if is_full || requests.is_empty() {
-                self.acknowledge(&mut waiting);
+            if is_full || requests.is_empty() || arrival.1.is_some() {
+                self.acknowledge(&mut waiting, arrival.1);
             }
         }
-        self.acknowledge(&mut waiting);
+        self.acknowledge(&mut waiting, None);
     }
 
-    fn read(&mut self, write: Write, arrival: Timestamp) -> Outcome {
+    fn read(&mut self, write: Write, (arrival, doubt): Arrival) -> Outcome {
         let Write { body, is_gzip, sender, database, precision, room: _room } = write;
         let lines = if is_gzip { Cow::Owned(unpack(&body)?) } else { Cow::Borrowed(&body) };
-        let tally = self.reader.read(&lines, &Origin { sender, database, precision, arrival });
+        let origin = Origin { sender, database, precision, arrival, is_estimate: doubt.is_some() };
+        let tally = self.reader.read(&lines, &origin);
         if let Some(line) = &tally.first_ignored
             && self.mentioned.len() < MAX_MENTIONED
             && self.mentioned.insert(line.split([',', ' ']).take(1).collect())
@@ -157,8 +162,13 @@ impl Writer {
         Ok(tally)
     }
 
-    fn acknowledge(&mut self, waiting: &mut Vec<(Tally, oneshot::Sender<Outcome>)>) {
-        let outcome = self.commit().map_err(|error| WriteError::Unavailable(error.to_string()));
+    fn acknowledge(
+        &mut self,
+        waiting: &mut Vec<(Tally, oneshot::Sender<Outcome>)>,
+        doubt: Option<Doubt>,
+    ) {
+        let outcome =
+            self.commit(doubt).map_err(|error| WriteError::Unavailable(error.to_string()));
         match &outcome {
             Err(error) => self.trouble.report(format!("writes are refused for now: {error}")),
             Ok(()) if self.trouble.clear() => tracing::info!("writes are taken again"),
@@ -170,9 +180,13 @@ impl Writer {
         }
     }
 
-    fn commit(&mut self) -> Result<(), Error> {
-        let mut news = Vec::new();
-        for (target, (readings, rejects)) in self.targets.iter_mut().zip(self.reader.take()) {
+    /// Only the last write can have come in a `doubt`.
+    fn commit(&mut self, doubt: Option<Doubt>) -> Result<(), Error> {
+        let (Home { store, clock, .. }, mut news) = (&self.home, Vec::new());
+        for (target, Gathered { readings, estimated, rejects }) in
+            self.targets.iter_mut().zip(self.reader.take())
+        {
+            doubt.map_or(Ok(()), |doubt| clock.hold(store, &target.readings, estimated, doubt))?;
             if !readings.is_empty() || rejects.count > 0 {
                 let mut progress = target.progress.clone();
                 progress.read += readings.len() as u64;
@@ -185,7 +199,7 @@ impl Writer {
             readings,
             position: Some(position),
         });
-        let changes = self.store.commit(&Vec::from_iter(commits))?;
+        let changes = store.commit(&Vec::from_iter(commits))?;
         for ((target, _, _, progress), changes) in news.into_iter().zip(changes) {
             target.progress = progress.clone();
             let stored = Stored { sensor: target.name.clone(), changes, progress };

@@ -6,7 +6,6 @@ use futures_util::future::join_all;
 use jadeflow_actors::{Accepted, Actor, Context, Handler, Inside, Peer, Reply};
 use jadeflow_flow::{Error, Registry};
 use jadeflow_schedule::Urgency;
-use jadeflow_store::Store;
 use jadeflow_topology::Topology;
 use tokio::{sync::watch, time::timeout};
 
@@ -14,6 +13,7 @@ use crate::{
     Import, ListNodes, ListShares, Master, Metrics, NodeStatus, Offer, Retire, Role, Setback,
     edge_node::EdgeNode,
     fork::{self, Admission},
+    home::Home,
     job::{Contribution, Task},
     learning::{Deliver, Relay, Synchronise},
     off_thread,
@@ -42,7 +42,7 @@ impl Jadelet {
     pub(crate) fn open(
         name: &str,
         topology: &Topology,
-        store: &Store,
+        home @ Home { store, .. }: &Home,
         registry: Arc<Registry>,
         metrics: Metrics,
     ) -> Result<Self, Error> {
@@ -56,7 +56,7 @@ impl Jadelet {
             summary: watch::Sender::default(),
             relay: Relay::new(name, topology),
             registry,
-            admission: Admission::default(),
+            admission: Admission::new(home),
             urgency: Urgency::default(),
             shares: BTreeMap::new(),
             metrics,

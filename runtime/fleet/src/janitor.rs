@@ -3,18 +3,18 @@
 use std::{sync::Arc, time::Duration};
 
 use jadeflow_actors::{Accepted, Actor, Context};
-use jadeflow_flow::{Error, Timestamp};
-use jadeflow_store::{Expiry, Retention, Sensor, Store};
+use jadeflow_flow::Error;
+use jadeflow_store::{Expiry, Retention, Sensor};
 use jadeflow_topology::Topology;
 
-use crate::{Role, Trouble, off_thread, poller::Drain};
+use crate::{Role, Trouble, home::Home, off_thread};
 
 const PERIOD: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub(crate) struct Janitor {
     retention: Arc<Retention>,
-    drain: Drain,
+    home: Home,
 }
 
 impl Janitor {
@@ -22,9 +22,8 @@ impl Janitor {
     /// `open`, are held to the host's limits too.
     pub fn new(
         (topology, host): (&Topology, &str),
-        store: &Store,
+        home @ Home { store, .. }: &Home,
         open: &[Sensor],
-        drain: Drain,
     ) -> Result<Option<Self>, Error> {
         let (limits, mut sensors) = (&topology.hosts[host].retention, Vec::new());
         for (node, name) in store.sensors()? {
@@ -36,15 +35,14 @@ impl Janitor {
             }
         }
         let retention = Arc::new(Retention { store: store.clone(), sensors, size: limits.size });
-        Ok((!retention.sensors.is_empty()).then_some(Self { retention, drain }))
+        Ok((!retention.sensors.is_empty()).then_some(Self { retention, home: home.clone() }))
     }
 
     async fn run(self) {
         let mut trouble = Trouble::default();
-        while let Some(_busy) = self.drain.after(PERIOD).await {
+        while let Some(_busy) = self.home.intake.after(PERIOD).await {
             let retention = self.retention.clone();
-            // The one place where retention meets the time of day.
-            let now = Timestamp::now();
+            let Some(now) = self.home.clock.for_retention() else { continue };
             match off_thread(move || Ok(retention.enforce(now, report)?)).await {
                 Ok(()) => _ = trouble.clear(),
                 Err(error) => trouble.report(format!("retention will be tried again: {error}")),

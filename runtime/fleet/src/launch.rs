@@ -12,14 +12,16 @@ use tokio::sync::watch;
 
 use crate::{
     Declared, Deploy, Jadelet, Keeper, Master, Metrics, Offer, ParameterServer, Role, Seat,
+    clock::{HostClock, Timekeeper},
     edge_node::{EdgeNode, NodeSensor},
     gateway::{Gateway, Target},
+    home::Home,
     inlet::{Inlet, Input},
     janitor::Janitor,
     learning::{Companion, LocalLearner, Worker},
     off_thread,
     pods::Starter,
-    poller::{Drain, SensorPoller},
+    poller::SensorPoller,
     standing::{Members, Readable, Site},
 };
 
@@ -29,8 +31,7 @@ pub struct Running {
     pub inputs: Vec<(String, Input)>,
     /// The way into its `influx` sensors, if it has any.
     pub gateway: Option<Gateway>,
-    drain: Drain,
-    store: Store,
+    home: Home,
     sensors: Vec<Sensor>,
 }
 
@@ -38,15 +39,14 @@ pub struct Running {
 #[derive(Default)]
 struct Nodes {
     starter: Starter,
-    drain: Drain,
     inputs: Vec<(String, Input)>,
     sensors: Vec<Sensor>,
     written: Vec<(Subscriber, Target)>,
 }
 
 impl Running {
-    /// Stops taking readings, and commits those that are on their way.
-    pub async fn drain(&self) {
+    /// Stops taking readings, commits those that are on their way, and answers the jobs in hand.
+    pub async fn stop_intake(&self) {
         if let Some(gateway) = &self.gateway {
             gateway.close().await;
         }
@@ -55,8 +55,13 @@ impl Running {
                 tracing::warn!("input {name} lost its last readings: {error}");
             }
         }
-        self.drain.finish().await;
-        let (store, sensors) = (self.store.clone(), self.sensors.clone());
+        self.home.intake.finish().await;
+    }
+
+    /// Then lets graphs and models pass on and save what they have.
+    pub async fn drain(&self) {
+        self.home.followers.finish().await;
+        let (store, sensors) = (self.home.store.clone(), self.sensors.clone());
         let tidy =
             move || Ok(sensors.iter().try_for_each(Sensor::tidy).and_then(|()| store.shrink())?);
         if let Err(error) = off_thread(tidy).await {
@@ -81,41 +86,46 @@ pub struct Launch<'a> {
     pub graphs: &'a [(Seat, String, Plan)],
     /// Where the roles report.
     pub metrics: Metrics,
+    /// Whether to believe the machine's clock even if it is behind what it has shown before.
+    pub trusts_clock: bool,
 }
 
 impl Launch<'_> {
     /// Opens the store of `host` and spawns its roles, with `services` for a Master. It blocks on the disk.
     pub fn start(&self, host: &str, services: &[Deploy]) -> Result<Running, Error> {
         let Self { topology, registry, metrics, .. } = self;
-        let store = &Store::open(&topology.store(host))?;
+        let store = Store::open(&topology.store(host))?;
+        let clock = HostClock::open(&store, self.trusts_clock)?;
+        let (intake, followers) = Default::default();
+        let home = &Home { store, clock, intake, followers };
         if topology.master.as_deref() == Some(host) {
             let master =
-                Master::open(topology, services.to_vec(), store, registry.clone(), metrics.clone());
+                Master::open(topology, services.to_vec(), home, registry.clone(), metrics.clone());
             let master = master?;
-            self.keeper(self.site(Seat::Master, host, store), None, master.clusters.watch())?;
+            self.keeper(self.site(Seat::Master, host, home), None, master.clusters.watch())?;
             self.spawn(Master::NAME, master)?;
         }
         for (name, model) in topology.models.iter().filter(|(_, model)| model.server == host) {
             let settings = (model, &self.designs[name]);
-            self.spawn(name, ParameterServer::open(name, settings, store, metrics.clone())?)?;
+            self.spawn(name, ParameterServer::open(name, settings, home, metrics.clone())?)?;
         }
         for (name, _) in topology.clusters.iter().filter(|(_, cluster)| cluster.host == host) {
-            let jadelet = Jadelet::open(name, topology, store, registry.clone(), metrics.clone())?;
-            let site = self.site(Seat::Cluster(name.clone()), host, store);
+            let jadelet = Jadelet::open(name, topology, home, registry.clone(), metrics.clone())?;
+            let site = self.site(Seat::Cluster(name.clone()), host, home);
             self.keeper(site, topology.master.clone(), jadelet.nodes.watch())?;
             self.spawn(name, jadelet)?;
         }
         let mut nodes = Nodes::default();
         for (name, node) in topology.nodes_on(host) {
-            self.node(name, node, store, &mut nodes)?;
+            self.node(name, node, home, &mut nodes)?;
         }
-        let Nodes { inputs, written, drain, sensors, .. } = nodes;
-        if let Some(janitor) = Janitor::new((topology, host), store, &sensors, drain.clone())? {
+        let Nodes { inputs, written, sensors, .. } = nodes;
+        self.spawn(host, Timekeeper { home: home.clone(), sensors: sensors.clone() })?;
+        if let Some(janitor) = Janitor::new((topology, host), home, &sensors)? {
             self.spawn(host, janitor)?;
         }
-        let gateway =
-            (!written.is_empty()).then(|| Gateway::start(store, written, metrics.clone()));
-        Ok(Running { inputs, gateway: gateway.transpose()?, drain, store: store.clone(), sensors })
+        let gateway = (!written.is_empty()).then(|| Gateway::start(home, written, metrics.clone()));
+        Ok(Running { inputs, gateway: gateway.transpose()?, home: home.clone(), sensors })
     }
 
     /// Learners and graphs come first, so that the log is kept for them from its first entry.
@@ -123,13 +133,13 @@ impl Launch<'_> {
         &self,
         name: &str,
         node: &NodeConfig,
-        store: &Store,
+        home: &Home,
         nodes: &mut Nodes,
     ) -> Result<(), Error> {
         let cluster_host = &self.topology.clusters[&node.cluster].host;
         let jadelet = Jadelet::at(self.system, cluster_host, &node.cluster);
         let open = |(sensor, config): (&String, _)| {
-            Ok((sensor.clone(), NodeSensor::new(Sensor::open(store, name, sensor)?, config)?))
+            Ok((sensor.clone(), NodeSensor::new(Sensor::open(&home.store, name, sensor)?, config)?))
         };
         let mut sensors: BTreeMap<_, _> =
             node.sensors.iter().map(open).collect::<Result<_, Error>>()?;
@@ -147,7 +157,7 @@ impl Launch<'_> {
             let companions = config.with.iter().map(companion).collect();
             let published = config.publish.as_ref().map(|sensor| sensors[sensor].readings.clone());
             let worker =
-                Worker::open((store, &actor), settings, &node.zone, leader, companions, published)?;
+                Worker::open((home, &actor), settings, &node.zone, leader, companions, published)?;
             let learner = LocalLearner::new(name, model, settings, worker, jadelet.clone());
             let learner = self.spawn(&actor, learner)?;
             for (_, sensor) in sensors.iter_mut().filter(|(s, _)| config.sensors().any(|r| r == *s))
@@ -170,8 +180,9 @@ impl Launch<'_> {
             (offer.sensor.clone(), Readable { offer, readings, state, shares_rows, ends })
         };
         let shelf = Arc::new(Offer::all_of(node).into_iter().map(readable).collect());
-        let edge = EdgeNode::new(name, node, jadelet, sensors, registry, nodes.starter.clone());
-        let site = self.site(Seat::Node(name.to_owned()), &node.host, store);
+        let edge =
+            EdgeNode::new(name, node, jadelet, sensors, registry, (home, nodes.starter.clone()));
+        let site = self.site(Seat::Node(name.to_owned()), &node.host, home);
         let site = Site { shelf, commits: edge.commits.subscribe(), ..site };
         self.keeper(site, Some(cluster_host.clone()), watch::Sender::default().subscribe())?;
         let edge = self.spawn(name, edge)?;
@@ -186,7 +197,7 @@ impl Launch<'_> {
                 _ if config.is_published => {}
                 None => return Err(Error::Input(format!("{title} has no source"))),
                 Some(source) if source.is_input() => {
-                    let (inlet, input) = Inlet::new(&sensor, node, committed);
+                    let (inlet, input) = Inlet::new(home, readings, node, committed);
                     self.spawn(&actor, inlet)?;
                     nodes.inputs.push((actor, input));
                 }
@@ -199,7 +210,7 @@ impl Launch<'_> {
                     Target { name: sensor, node, readings, progress: committed },
                 )),
                 Some(source) => {
-                    let drain = nodes.drain.clone();
+                    let (clock, drain) = (home.clock.clone(), home.intake.clone());
                     let poller = SensorPoller {
                         title,
                         sensor,
@@ -208,6 +219,7 @@ impl Launch<'_> {
                         committed,
                         readings,
                         has_learners,
+                        clock,
                         drain,
                     };
                     self.spawn(&actor, poller)?;
@@ -218,11 +230,13 @@ impl Launch<'_> {
     }
 
     /// A site with no sensors.
-    fn site(&self, seat: Seat, host: &str, store: &Store) -> Site {
+    fn site(&self, seat: Seat, host: &str, home: &Home) -> Site {
         Site {
             seat,
             host: host.to_owned(),
-            store: store.clone(),
+            store: home.store.clone(),
+            clock: home.clock.clone(),
+            drain: home.followers.clone(),
             registry: self.registry.clone(),
             declared: self.declared.clone(),
             outputs: self.topology.outputs(host).into(),

@@ -9,9 +9,12 @@
 //! Actors share one thread with the network, so they hand the disk and users' code to other threads.
 
 mod backlog;
+mod clock;
+mod drain;
 mod edge_node;
 mod fork;
 mod gateway;
+mod home;
 mod import;
 mod inlet;
 mod jadelet;

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use jadeflow_actors::{Accepted, Actor, Context, Handler, Inside, Message, Peer, Reply};
 use jadeflow_flow::{Error, Job, Plan, Registry, Selection};
 use jadeflow_schedule::Budget;
-use jadeflow_store::Store;
 use jadeflow_topology::Topology;
 use tokio::time::Instant;
 
@@ -14,6 +13,7 @@ use crate::{
     Query, Refusal, Retire, Role, Seat, Setback, Undeploy,
     backlog::Lane,
     fork::{self, Admission},
+    home::Home,
     job::Task,
     off_thread, offer,
     registration::Register,
@@ -40,7 +40,7 @@ impl Master {
     pub(crate) fn open(
         topology: &Topology,
         declared: Vec<Deploy>,
-        store: &Store,
+        home @ Home { store, .. }: &Home,
         registry: Arc<Registry>,
         metrics: Metrics,
     ) -> Result<Self, Error> {
@@ -50,7 +50,7 @@ impl Master {
         });
         let clusters = Roster::open(store, (&Self::actor_name(Self::NAME), Seat::Cluster), seeds)?;
         let catalogue = Catalogue::open(store, declared)?;
-        Ok(Self { clusters, catalogue, registry, metrics, admission: Admission::default() })
+        Ok(Self { clusters, catalogue, registry, metrics, admission: Admission::new(home) })
     }
 
     /// Checks a job against the roster as it stands. Returns its selections, each with its unit, and

@@ -10,13 +10,11 @@ use jadeflow_flow::{
 };
 use jadeflow_store::Sensor;
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, timeout};
-use tokio_util::{
-    sync::CancellationToken,
-    task::{TaskTracker, task_tracker::TaskTrackerToken},
-};
+use tokio::time::Instant;
 
-use crate::{Role, SensorState, Trouble, edge_node::EdgeNode, off_thread};
+use crate::{
+    Role, SensorState, Trouble, clock::HostClock, drain::Drain, edge_node::EdgeNode, off_thread,
+};
 
 pub(crate) const FIRST_RETRY: Duration = Duration::from_secs(1);
 const SLOWEST_RETRY: Duration = Duration::from_mins(1);
@@ -98,28 +96,15 @@ pub(crate) struct SensorPoller {
     pub readings: Sensor,
     /// Whether a learner reads the sensor, which it may do without following it.
     pub has_learners: bool,
+    pub clock: HostClock,
     pub drain: Drain,
 }
 
-/// Lets a stopping host wait for the readings that its pollers have gathered, and for its janitor.
-#[derive(Clone, Default)]
-pub(crate) struct Drain {
-    stopping: CancellationToken,
-    busy: TaskTracker,
-}
-
-impl Drain {
-    /// Sleeps, unless the host stops. The host then waits for as long as the token is held.
-    pub async fn after(&self, pause: Duration) -> Option<TaskTrackerToken> {
-        let has_slept = timeout(pause, self.stopping.cancelled()).await.is_err();
-        has_slept.then(|| self.busy.token())
-    }
-
-    pub async fn finish(&self) {
-        self.stopping.cancel();
-        self.busy.close();
-        self.busy.wait().await;
-    }
+/// Why a poller has stopped reading.
+enum Stop {
+    Done,
+    /// A source judges stamps by the clock, so what it gave since the last commit is read again later.
+    ClockInDoubt,
 }
 
 impl Role for SensorPoller {
@@ -137,7 +122,15 @@ impl Actor for SensorPoller {
 impl SensorPoller {
     async fn run(mut self) {
         let (mut trouble, mut retry) = (Trouble::default(), FIRST_RETRY);
-        while let Err(error) = self.read_to_end().await {
+        loop {
+            while !self.clock.is_believed() {
+                tokio::time::sleep(FIRST_RETRY).await;
+            }
+            let error = match self.read().await {
+                Ok(Stop::Done) => return,
+                Ok(Stop::ClockInDoubt) => continue,
+                Err(error) => error,
+            };
             trouble.report(format!("{} has failed, and will be tried again: {error}", self.title));
             self.announce(SensorState::Failed(error.to_string())).await;
             tokio::time::sleep(retry).await;
@@ -145,7 +138,7 @@ impl SensorPoller {
         }
     }
 
-    async fn read_to_end(&mut self) -> Result<(), Error> {
+    async fn read(&mut self) -> Result<Stop, Error> {
         let (config, committed) = (self.source.clone(), self.committed.clone());
         let (mut source, mut progress) = off_thread(move || resume(&config, committed)).await?;
         let (mut gathered, mut due) = (Builder::default(), Instant::now());
@@ -159,11 +152,14 @@ impl SensorPoller {
                 Ok((source, progress, polled))
             })
             .await?;
+            if !self.clock.is_believed() {
+                return Ok(Stop::ClockInDoubt);
+            }
             if let Ok(Polled::Rows(readings)) = &polled {
                 progress.read += readings.len() as u64;
                 gathered.append(readings);
             }
-            let is_stopping = self.drain.stopping.is_cancelled();
+            let is_stopping = self.drain.has_begun();
             let may_wait = gathering.is_some()
                 && matches!(polled, Ok(Polled::Rows(_) | Polled::Idle(_)))
                 && !(is_stopping || self.has_learners || self.readings.is_followed())
@@ -175,16 +171,16 @@ impl SensorPoller {
                 self.commit(std::mem::take(&mut gathered).take(), &progress).await?;
             }
             let pause = match polled? {
-                _ if is_stopping => return Ok(()),
+                _ if is_stopping => return Ok(Stop::Done),
                 Polled::Rows(_) => continue,
                 Polled::Idle(pause) => Some(pause),
                 Polled::End => None,
             };
-            if gathering.replace(self.drain.busy.token()).is_none() {
+            if gathering.replace(self.drain.busy()).is_none() {
                 self.report_rejects();
                 self.announce(SensorState::Ready).await;
             }
-            let Some(pause) = pause else { return Ok(()) };
+            let Some(pause) = pause else { return Ok(Stop::Done) };
             let until_due = if has_news && may_wait { due - Instant::now() } else { pause };
             self.drain.after(pause.min(until_due)).await;
         }

@@ -4,10 +4,10 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use jadeflow_actors::Reply;
 use jadeflow_flow::{
-    Job, Registry, Timestamp, Zone,
+    Error, Job, Registry, Timestamp, Zone,
     reading::{self, Conversion},
 };
-use jadeflow_run::JobFeed;
+use jadeflow_run::{Intake, JobFeed};
 use jadeflow_store::Sensor;
 use tokio::time::Instant;
 
@@ -55,19 +55,8 @@ impl Subtask {
         let (mut feed, mut intakes) = (JobFeed::new(&mut job, area), Vec::new());
         for Scan { selection, offer, readings, conversion } in scans {
             let meaning = offer.meaning_in(&self.task.selections[selection]);
-            let mut intake = feed.begin(selection, &shelf.zone, meaning, Timestamp::now())?;
-            match &intake.grouping {
-                Some(grouping) => readings.summarize(&intake.times, grouping, |mut condensed| {
-                    go_on()?;
-                    condensed.summaries.iter_mut().for_each(|it| *it = it.converted(conversion));
-                    Ok::<_, Setback>(feed.push_summaries(&intake, &condensed)?)
-                }),
-                None => readings.scan_around(&intake.times.clone(), intake.margin, |batch| {
-                    go_on()?;
-                    Ok(feed.push(&mut intake, conversion.apply_to(batch, reading::VALUE))?)
-                }),
-            }?;
-            intakes.push(intake);
+            let intake = feed.begin(selection, &shelf.zone, meaning, Timestamp::now())?;
+            intakes.push(pour(readings, conversion, (&mut feed, intake), go_on)?);
         }
         feed.finish(intakes, go_on)?;
         Ok(Contribution {
@@ -97,6 +86,27 @@ impl Subtask {
         }
         Ok(scans)
     }
+}
+
+/// Gives a job a sensor's stored readings, as summaries if it takes those, while it may `go_on`.
+pub(crate) fn pour<E: From<Error> + From<jadeflow_store::Error>>(
+    readings: &Sensor,
+    conversion: Conversion,
+    (feed, mut intake): (&mut JobFeed<'_>, Intake),
+    go_on: impl Fn() -> Result<(), E>,
+) -> Result<Intake, E> {
+    match &intake.grouping {
+        Some(grouping) => readings.summarize(&intake.times, grouping, |mut condensed| {
+            go_on()?;
+            condensed.summaries.iter_mut().for_each(|it| *it = it.converted(conversion));
+            Ok::<_, E>(feed.push_summaries(&intake, &condensed)?)
+        }),
+        None => readings.scan_around(&intake.times.clone(), intake.margin, |batch| {
+            go_on()?;
+            Ok(feed.push(&mut intake, conversion.apply_to(batch, reading::VALUE))?)
+        }),
+    }?;
+    Ok(intake)
 }
 
 impl From<jadeflow_store::Error> for Setback {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::future::join_all;
 use jadeflow_actors::{Peer, System};
 use jadeflow_fleet::{Input, Launch, Metrics, Running};
 use jadeflow_flow::unknown;
@@ -29,6 +30,7 @@ pub struct HostBuilder {
     name: Option<String>,
     registry: Registry,
     metrics: Metrics,
+    trusts_clock: bool,
 }
 
 impl Host {
@@ -39,6 +41,7 @@ impl Host {
             name: None,
             registry: crate::registry(),
             metrics: Metrics::default(),
+            trusts_clock: false,
         }
     }
 
@@ -61,11 +64,11 @@ impl Host {
         systems.find(|system| *system.identity() == Peer::host(name)).ok_or_else(absent)
     }
 
-    /// Commits the readings on their way, stops, and waits until the ports and the stores are free.
+    /// Commits the readings on their way, answers the jobs in hand, and lets graphs and models pass on
+    /// and save what they have. It then stops, and waits until the ports and the stores are free.
     pub async fn shutdown(self) {
-        for roles in &self.roles {
-            roles.drain().await;
-        }
+        join_all(self.roles.iter().map(Running::stop_intake)).await;
+        join_all(self.roles.iter().map(Running::drain)).await;
         for system in self.systems.iter().rev() {
             system.shutdown().await;
         }
@@ -89,6 +92,11 @@ impl HostBuilder {
     /// Reports metrics to `recorder`, as well as at the host's `http` address.
     pub fn recorder(self, recorder: impl Recorder + Send + Sync + 'static) -> Self {
         Self { metrics: self.metrics.and(Arc::new(recorder)), ..self }
+    }
+
+    /// Believes this machine's clock even if it is behind the latest time that it has shown.
+    pub fn trust_clock(self, trusts_clock: bool) -> Self {
+        Self { trusts_clock, ..self }
     }
 
     /// Returns once the roles run. They register with their parents, and load readings, from then on.
@@ -139,7 +147,7 @@ impl HostBuilder {
             handle.spawn(ActorMetrics::NAME, ActorMetrics(metrics.clone()))?;
             started.push((name, handle, metrics));
         }
-        let launch = move |Self { topology, registry, .. }: &Self| {
+        let launch = move |Self { topology, registry, trusts_clock, .. }: &Self| {
             let (designs, mut roles) = (&topology.designs(registry)?, Vec::new());
             for (name, system, metrics) in started {
                 let declared =
@@ -160,6 +168,7 @@ impl HostBuilder {
                     declared,
                     graphs,
                     metrics,
+                    trusts_clock: *trusts_clock,
                 };
                 roles.push(launch.start(&name, &services)?);
             }

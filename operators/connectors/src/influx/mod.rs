@@ -6,6 +6,6 @@ mod reader;
 mod source;
 mod syntax;
 
-pub use reader::{Origin, Reader, Subscriber, Tally};
+pub use reader::{Gathered, Origin, Reader, Subscriber, Tally};
 pub use source::InfluxSource;
 pub use syntax::{MAX_LINE_BYTES, Precision};

@@ -5,7 +5,7 @@ use std::{fmt::Display, mem::take};
 use foldhash::HashMap;
 use jadeflow_flow::{
     Batch, Length, Reject, Rejects, Timestamp,
-    reading::{Builder, Kind},
+    reading::{self, Builder, Kind},
     usual_ahead,
 };
 
@@ -40,6 +40,18 @@ pub struct Origin {
     pub precision: Precision,
     /// It stamps the lines that have no time, and tells which others lie in the future.
     pub arrival: Timestamp,
+    /// Whether that time is in doubt. No line is then refused for lying in the future.
+    pub is_estimate: bool,
+}
+
+/// What writes gave one sensor.
+pub struct Gathered {
+    /// The readings whose times are known.
+    pub readings: Batch,
+    /// Those that were stamped with an estimate.
+    pub estimated: Batch,
+    /// The lines that it refused.
+    pub rejects: Rejects,
 }
 
 /// What became of one write's lines.
@@ -68,6 +80,7 @@ struct Inbox {
     /// Whether it takes the database of the write in hand.
     is_listening: bool,
     readings: Builder,
+    estimated: Builder,
     rejects: Rejects,
 }
 
@@ -86,8 +99,8 @@ impl Reader {
     /// For these sensors.
     pub fn new(sensors: impl IntoIterator<Item = Subscriber>) -> Self {
         let inbox = |sensor| {
-            let (is_listening, readings, rejects) = Default::default();
-            Inbox { sensor, is_listening, readings, rejects }
+            let (is_listening, readings, estimated, rejects) = Default::default();
+            Inbox { sensor, is_listening, readings, estimated, rejects }
         };
         let inboxes = sensors.into_iter().map(inbox).collect();
         Self { inboxes, routes: HashMap::default(), route_bytes: 0 }
@@ -125,8 +138,12 @@ impl Reader {
     }
 
     /// Each sensor's readings and rejects since the last call.
-    pub fn take(&mut self) -> Vec<(Batch, Rejects)> {
-        let empty = |inbox: &mut Inbox| (inbox.readings.take(), take(&mut inbox.rejects));
+    pub fn take(&mut self) -> Vec<Gathered> {
+        let empty = |Inbox { readings, estimated, rejects, .. }: &mut Inbox| Gathered {
+            readings: readings.take(),
+            estimated: if estimated.is_empty() { reading::none() } else { take(estimated).take() },
+            rejects: take(rejects),
+        };
         let gathered = self.inboxes.iter_mut().map(empty).collect();
         if self.inboxes.iter().map(|it| it.readings.keys.memory()).sum::<usize>() > MAX_MEMORY {
             self.inboxes.iter_mut().for_each(|inbox| inbox.readings = Builder::default());
@@ -160,13 +177,19 @@ impl Reader {
         };
         let (mut is_wanted, mut refusal) = (false, None);
         for (inbox, key) in routes {
-            let Inbox { sensor, is_listening, readings, rejects } = &mut self.inboxes[*inbox];
+            let Inbox { sensor, is_listening, readings, estimated, rejects } =
+                &mut self.inboxes[*inbox];
             let own = fields.iter().rfind(|(name, _)| syntax::is_name(name, &sensor.source.field));
             let Some((_, value)) = own.filter(|_| *is_listening) else { continue };
             is_wanted = true;
             match (key.as_ref().map_err(String::as_str), value, sensor.stamp(time, line.origin)) {
-                (Ok(key), Some(value), Ok(time)) => {
-                    readings.push(*key, time, *value);
+                (Ok(key), Some(value), Ok(stamp)) => {
+                    if time.is_none() && line.origin.is_estimate {
+                        let key = estimated.keys.intern(readings.keys.dictionary().get(*key));
+                        estimated.push(key, stamp, *value);
+                    } else {
+                        readings.push(*key, stamp, *value);
+                    }
                     tally.readings += 1;
                 }
                 (key, _, time) => {
@@ -227,7 +250,7 @@ impl Subscriber {
                 Err("has no time, so its energy would count twice if it were sent again")
             }
             None => Ok(origin.arrival),
-            Some(time) if time > origin.arrival.shifted(ahead.nanos()) => {
+            Some(time) if time > origin.arrival.shifted(ahead.nanos()) && !origin.is_estimate => {
                 Err("lies in the future; check the write's `precision`, or raise `ahead`")
             }
             Some(time) => Ok(time),

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use jadeflow_connectors::influx::{MAX_LINE_BYTES, Origin, Reader, Subscriber, Tally};
+use jadeflow_connectors::influx::{Gathered, MAX_LINE_BYTES, Origin, Reader, Subscriber, Tally};
 use jadeflow_flow::{Rejects, Timestamp, reading, reading::Kind};
 use proptest::{collection::vec, prelude::*, sample::select};
 use serde_json::{Value, json};
@@ -26,8 +26,9 @@ fn subscriber(mut more: Value) -> Subscriber {
 
 fn write(reader: &mut Reader, precision: &str, body: &[u8]) -> (Tally, Vec<(Vec<Row>, Rejects)>) {
     let (sender, database, precision) = ("here".into(), "town".into(), precision.parse().unwrap());
-    let tally = reader.read(body, &Origin { sender, database, precision, arrival: ARRIVAL });
-    let sensors = reader.take().into_iter().map(|(batch, rejects)| {
+    let tally = reader
+        .read(body, &Origin { sender, database, precision, arrival: ARRIVAL, is_estimate: false });
+    let sensors = reader.take().into_iter().map(|Gathered { readings: batch, rejects, .. }| {
         let (keys, times, values) = reading::columns(&batch);
         let rows = keys.iter().zip(times).zip(values).map(|((k, t), v)| (k.into(), t.0, *v));
         (rows.collect(), rejects)

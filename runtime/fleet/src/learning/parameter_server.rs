@@ -2,17 +2,18 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use jadeflow_actors::{Accepted, Actor, Context, Handler, Peer, Reply};
+use jadeflow_actors::{Accepted, Actor, Context, Handler, Inside, Peer, Reply};
 use jadeflow_flow::{Error, Timestamp};
 use jadeflow_learn::{Design, LearnerId, Policy, Reason, Server};
-use jadeflow_store::Store;
 use jadeflow_topology::ModelConfig;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout};
 
 use super::{Deliver, Receipt, Relayed, Roll, Standing, fingerprint, worker::CHECKPOINT_GAP};
 use crate::{
-    DescribeModel, Jadelet, Metrics, ModelStatus, Refusal, Role, Trouble, off_thread,
+    DescribeModel, Jadelet, Metrics, ModelStatus, Refusal, Role, Trouble,
+    home::Home,
+    off_thread,
     registration::{HEARTBEAT, PATIENCE},
     roster::is_host,
 };
@@ -35,9 +36,8 @@ pub struct ParameterServer {
     heard: BTreeMap<LearnerId, Instant>,
     next_poll: Option<Instant>,
     poll_gap: Duration,
-    store: Store,
     is_saved: bool,
-    saving_trouble: Trouble,
+    home: Home,
     metrics: Metrics,
 }
 
@@ -57,12 +57,12 @@ impl ParameterServer {
     pub(crate) fn open(
         model: &str,
         (config, design): (&ModelConfig, &Design),
-        store: &Store,
+        home: &Home,
         metrics: Metrics,
     ) -> Result<Self, Error> {
         let (fingerprint, mut server) =
             (fingerprint(config, design), Server::new(design, config.sync));
-        let saved: Option<(u64, Books, Vec<u8>)> = store.load(&Self::record(model))?;
+        let saved: Option<(u64, Books, Vec<u8>)> = home.store.load(&Self::record(model))?;
         let mut books = Books::default();
         if let Some((_, saved_books, statistics)) = saved.filter(|saved| saved.0 == fingerprint) {
             let damaged = |cause| Error::Input(format!("cannot load model {model}: {cause}"));
@@ -80,9 +80,8 @@ impl ParameterServer {
             heard: BTreeMap::new(),
             next_poll: None,
             poll_gap: MIN_POLL_GAP,
-            store: store.clone(),
             is_saved: true,
-            saving_trouble: Trouble::default(),
+            home: home.clone(),
             metrics,
         })
     }
@@ -151,25 +150,23 @@ impl ParameterServer {
         }
     }
 
-    /// The next save is planned only once this one is done, so that none overtakes another.
-    fn save(&mut self, context: &mut Context<Self>) {
-        if std::mem::replace(&mut self.is_saved, true) {
-            return context.after(CHECKPOINT_GAP, Self::save);
+    /// Saves what has changed from time to time, and once more when the host stops.
+    async fn keep_saved(server: &Inside<Self>) {
+        let (home, model) = server.with(|server, _| (server.home.clone(), server.model.clone()));
+        let (_busy, mut trouble, mut is_last) = (home.followers.busy(), Trouble::default(), false);
+        while !is_last {
+            is_last = home.followers.after(CHECKPOINT_GAP).await.is_none();
+            let news = server.with(|it, _| {
+                let saved = || (it.fingerprint, it.books.clone(), it.server.save());
+                (!std::mem::replace(&mut it.is_saved, true)).then(saved)
+            });
+            let Some(news) = news else { continue };
+            let (store, record) = (home.store.clone(), Self::record(&model));
+            if let Err(error) = off_thread(move || Ok(store.save(&record, &news)?)).await {
+                trouble.report(format!("model {model} is not saved: {error}"));
+                server.with(|server, _| server.is_saved = false);
+            }
         }
-        let (store, record) = (self.store.clone(), Self::record(&self.model));
-        let saved = (self.fingerprint, self.books.clone(), self.server.save());
-        context.then(
-            off_thread(move || Ok(store.save(&record, &saved)?)),
-            |server, saved, context| {
-                if let Err(error) = saved {
-                    server
-                        .saving_trouble
-                        .report(format!("model {} is not saved: {error}", server.model));
-                    server.is_saved = false;
-                }
-                context.after(CHECKPOINT_GAP, Self::save);
-            },
-        );
     }
 
     fn status(&self) -> ModelStatus {
@@ -205,7 +202,7 @@ impl Actor for ParameterServer {
     }
 
     fn started(&mut self, context: &mut Context<Self>) {
-        context.after(CHECKPOINT_GAP, Self::save);
+        context.spawn_inside(Self::keep_saved);
         context
             .every(HEARTBEAT, |server, _| server.metrics.of_model(&server.model, &server.status()));
     }

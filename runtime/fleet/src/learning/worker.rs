@@ -4,13 +4,13 @@ use std::{collections::VecDeque, time::Duration};
 
 use jadeflow_flow::{Batch, Error, Length, Timestamp, Zone, reading};
 use jadeflow_learn::{Design, Prediction, Trainer};
-use jadeflow_store::{Follower, News, Place, Sensor, Store};
+use jadeflow_store::{Follower, News, Place, Sensor};
 use jadeflow_topology::ModelConfig;
 use serde_bytes::ByteBuf;
 use tokio::{sync::watch, time::Instant};
 
 use super::Companion;
-use crate::{SensorState, edge_node::NodeSensor, poller::Progress};
+use crate::{SensorState, drain::Busy, edge_node::NodeSensor, home::Home, poller::Progress};
 
 /// Rows learned between two chances to sync.
 const SLICE_ROWS: usize = 256;
@@ -23,7 +23,7 @@ const CLOCK_SKEW: Duration = Duration::from_mins(5);
 pub(crate) struct Worker {
     pub(super) trainer: Trainer,
     follower: Follower,
-    store: Store,
+    home: Home,
     record: String,
     state: watch::Receiver<SensorState>,
     tick: Length,
@@ -34,12 +34,13 @@ pub(crate) struct Worker {
     polled: Option<Batch>,
     slices: VecDeque<Batch>,
     unpublished: Option<Batch>,
-    unsaved_since: Option<Instant>,
+    /// A stopping host waits until it has saved.
+    unsaved_since: Option<(Instant, Busy)>,
 }
 
 impl Worker {
     pub fn open(
-        (store, name): (&Store, &str),
+        (home, name): (&Home, &str),
         (config, design): (&ModelConfig, &Design),
         zone: &Zone,
         sensor: &NodeSensor,
@@ -48,7 +49,7 @@ impl Worker {
     ) -> Result<Self, Error> {
         let mut trainer = Trainer::new(&config.recipe, design, config.sync, config.schema(zone))?;
         let (record, mut place) = (format!("learner/1/{name}"), None);
-        if let Some((saved_place, snapshot)) = store.load::<(Place, ByteBuf)>(&record)? {
+        if let Some((saved_place, snapshot)) = home.store.load::<(Place, ByteBuf)>(&record)? {
             place = trainer.restore(&snapshot)?.then_some(saved_place);
         }
         let follower = Follower::open(&sensor.readings, place);
@@ -57,7 +58,7 @@ impl Worker {
         Ok(Self {
             trainer,
             follower,
-            store: store.clone(),
+            home: home.clone(),
             record,
             state: sensor.state.subscribe(),
             tick: config.tick,
@@ -91,7 +92,9 @@ impl Worker {
     }
 
     fn is_checkpoint_due(&self) -> bool {
-        self.unsaved_since.is_some_and(|since| since.elapsed() >= CHECKPOINT_GAP)
+        let is_due =
+            |since: &Instant| since.elapsed() >= CHECKPOINT_GAP || self.home.followers.has_begun();
+        self.unsaved_since.as_ref().is_some_and(|(since, _)| is_due(since))
     }
 
     /// Slices the next readings, unless there are none or they must wait.
@@ -104,9 +107,12 @@ impl Worker {
             // The cursor stands between batches, so only here does it match the model.
             if self.is_checkpoint_due() {
                 let saved = (self.follower.place(), ByteBuf::from(self.trainer.snapshot()?));
-                self.store.save(&self.record, &saved)?;
+                self.home.store.save(&self.record, &saved)?;
                 self.follower.release();
                 self.unsaved_since = None;
+            }
+            if self.home.followers.has_begun() {
+                return Ok(false);
             }
             self.polled = self.follower.poll()?.map(|news| self.plausible(news));
         }
@@ -123,12 +129,13 @@ impl Worker {
             self.slices = (0..rows.len()).step_by(SLICE_ROWS).map(slice).collect();
         }
         self.polled = None;
-        self.unsaved_since.get_or_insert_with(Instant::now);
+        self.unsaved_since.get_or_insert_with(|| (Instant::now(), self.home.followers.busy()));
         Ok(true)
     }
 
     fn plausible(&mut self, News { readings, corrections, .. }: News) -> Batch {
-        let horizon = Timestamp::now().shifted(self.tick.nanos()) + CLOCK_SKEW;
+        let (now, doubt) = self.home.clock.read();
+        let horizon = doubt.map_or(now.shifted(self.tick.nanos()) + CLOCK_SKEW, |_| Timestamp::MAX);
         let times = readings.columns()[reading::TIME].clone();
         let kept = readings.filter(times.times().iter().map(|time| *time < horizon));
         self.trainer.count_skipped(times.len() - kept.len() + corrections.len());

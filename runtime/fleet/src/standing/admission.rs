@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use jadeflow_flow::{
-    Error, Plan, Timestamp,
+    Error, Plan,
     standing::{Edition, Outlet, Pins, Post},
     unknown,
 };
@@ -58,7 +58,7 @@ pub(super) fn admit(
         revision: rand::random(),
         edition: 0,
         revises: obstacle.is_none(),
-        submitted: Timestamp::now(),
+        submitted: site.clock.now(),
         plan: Arc::new(plan),
         units,
         seats,

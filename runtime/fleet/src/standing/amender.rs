@@ -141,7 +141,9 @@ impl Amender {
         let mut job = Job::new(&self.plan, &blueprint.site.registry)?;
         job.narrow(times);
         let mut feed = JobFeed::new(&mut job, first.area());
-        let intakes = taps.iter().map(|(selection, tap)| tap.feed_job(&mut feed, *selection));
+        let intakes = taps.iter().map(|(selection, tap)| {
+            tap.feed_job(&mut feed, *selection, blueprint.site.clock.now())
+        });
         let intakes = intakes.collect::<Result<_, _>>()?;
         feed.finish(intakes, || Ok::<_, Error>(()))?;
         Ok(job.into_pieces()?.into_iter().flatten().collect())

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use jadeflow_flow::{
-    Error,
+    Error, Timestamp,
     standing::{Part, Post},
 };
 use jadeflow_run::Timing;
@@ -72,11 +72,11 @@ impl Intake {
     }
 
     /// Gives a turn to the tap that is furthest behind and has readings. Returns whether any had.
-    pub fn feed(&mut self, part: &mut Part) -> Result<bool, Error> {
-        self.absent.iter().try_for_each(|absent| tap::advance_absent(part, *absent))?;
+    pub fn feed(&mut self, part: &mut Part, now: Timestamp) -> Result<bool, Error> {
+        self.absent.iter().try_for_each(|absent| tap::advance_absent(part, *absent, now))?;
         self.taps.sort_by_key(Tap::latest);
         for tap in &mut self.taps {
-            if let Some(missed) = tap.feed(part)? {
+            if let Some(missed) = tap.feed(part, now)? {
                 self.corrections += missed.corrections;
                 for amender in &mut self.amenders {
                     missed.times.iter().for_each(|span| amender.stale.touched.add(span));

@@ -23,6 +23,8 @@ use super::{
 use crate::{Role, Trouble, off_thread, registration::HEARTBEAT};
 
 const PULL_RETRY: Duration = Duration::from_millis(200);
+/// When its host stops, it ends once it has had nothing to do for the first, and by the second.
+const DRAIN: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(5));
 const SLOWEST_RETRY: Duration = Duration::from_secs(30);
 
 pub(super) struct Runner {
@@ -79,7 +81,15 @@ impl Runner {
         let (mut events, mut pulling, mut pulls) =
             (Events::default(), BTreeSet::new(), FuturesUnordered::new());
         let (mut commits, mut absences) = (self.blueprint.site.commits.clone(), Absences::new());
+        let drain = &self.blueprint.site.drain;
+        let (_busy, mut draining_since, mut active_at) = (drain.busy(), None, Instant::now());
         while let Some(mut worker) = home.take() {
+            if drain.has_begun() {
+                let since = *draining_since.get_or_insert_with(Instant::now);
+                if active_at.max(since).elapsed() >= DRAIN.0 || since.elapsed() >= DRAIN.1 {
+                    return Ok(off_thread(move || worker.commit()).await?);
+                }
+            }
             let senders =
                 Vec::from_iter(worker.inlets().iter().map(|link| self.senders(link, system)));
             let names = BTreeSet::from_iter(senders.iter().flat_map(BTreeMap::keys));
@@ -91,12 +101,16 @@ impl Runner {
             events.senders =
                 senders.iter().map(|senders| senders.keys().cloned().collect()).collect();
             events.acknowledged = std::mem::take(&mut self.board.acknowledged.lock());
+            let has_news = !events.parcels.is_empty() || !events.acknowledged.is_empty();
             let outcome;
             (outcome, worker, events) =
                 off_thread(move || Ok((worker.step(&mut events), worker, events))).await?;
             let (worker, has_more) = (home.insert(worker), outcome?);
             self.board.released.send_replace(Released { links: worker.released(), is_stalled });
             *self.board.status.lock() = worker.status();
+            if has_news || has_more {
+                active_at = Instant::now();
+            }
 
             for (inlet, (link, senders)) in worker.inlets().iter().zip(senders).enumerate() {
                 for (name, keeper) in senders {
@@ -114,7 +128,8 @@ impl Runner {
                 () = async {}, if has_more => None,
                 () = self.board.news.notified() => None,
                 Ok(()) = commits.changed() => None,
-                () = sleep(HEARTBEAT) => None,
+                () = drain.begun(), if draining_since.is_none() => None,
+                () = sleep(draining_since.map_or(HEARTBEAT, |_| DRAIN.0)) => None,
             };
             while let Some((sender, answer)) = arrived {
                 pulling.remove(&sender);

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::{Site, spans::Spans};
-use crate::{Offer, SensorState};
+use crate::{Offer, SensorState, subtask::pour};
 
 /// All that a node lets graphs read, by sensor.
 pub(crate) type Shelf = BTreeMap<String, Readable>;
@@ -82,7 +82,7 @@ impl Tap {
         let conversion = sensor.offer.conversion_to(unit);
         let conversion = conversion.ok_or(format!("a node has sensor {name:?} in another unit"))?;
         let meaning = Meaning { unit: unit.map(String::from), ..sensor.offer.meaning_in(&wanted) };
-        let (now, place) = (Timestamp::now(), saved.as_ref().map(|saved| saved.place));
+        let (now, place) = (site.clock.now(), saved.as_ref().map(|saved| saved.place));
         let mut clock = Clock::new(timing, true, now);
         saved.iter().for_each(|saved| clock.resume(saved.clock));
         let (source, follower) =
@@ -119,13 +119,13 @@ impl Tap {
     }
 
     /// Pushes some readings, or else lets time pass and returns nothing.
-    pub fn feed(&mut self, part: &mut Part) -> Result<Option<Missed>, Error> {
+    pub fn feed(&mut self, part: &mut Part, now: Timestamp) -> Result<Option<Missed>, Error> {
         let state = self.sensor.state.borrow().clone();
         // A file may hold one series after another, so its history is in order only once it is whole.
         if state == SensorState::Loading {
             return Ok(None);
         }
-        let (now, times) = (Timestamp::now(), part.selections()[self.selection].times.clone());
+        let times = part.selections()[self.selection].times.clone();
         let missed = self.follower.poll()?.map(|news| self.push(part, news, now)).transpose()?;
         let is_spent = self.sensor.ends && state == SensorState::Ready && missed.is_none();
         let interval = self.sensor.offer.interval.map_or(Duration::ZERO, Duration::from);
@@ -146,13 +146,14 @@ impl Tap {
     }
 
     /// Gives a job the stored readings for one of its selections.
-    pub fn feed_job(&self, feed: &mut JobFeed<'_>, selection: usize) -> Result<Intake, Error> {
-        let mut intake =
-            feed.begin(selection, &Zone::UTC, self.meaning.clone(), Timestamp::now())?;
-        self.sensor.readings.scan_around(&intake.times.clone(), intake.margin, |batch| {
-            feed.push(&mut intake, self.conversion.apply_to(batch, reading::VALUE))
-        })?;
-        Ok(intake)
+    pub fn feed_job(
+        &self,
+        feed: &mut JobFeed<'_>,
+        selection: usize,
+        now: Timestamp,
+    ) -> Result<Intake, Error> {
+        let intake = feed.begin(selection, &Zone::UTC, self.meaning.clone(), now)?;
+        pour(&self.sensor.readings, self.conversion, (feed, intake), || Ok(()))
     }
 
     /// A span, widened to take in the nearest readings of each series that has some in it.
@@ -220,8 +221,12 @@ impl Tap {
 }
 
 /// Stands in for a sensor that its node lacks. It holds no window open, and may yet be added.
-pub(super) fn advance_absent(part: &mut Part, selection: usize) -> Result<(), Error> {
-    let now = coarse(Timestamp::now() - Duration::from_mins(1));
+pub(super) fn advance_absent(
+    part: &mut Part,
+    selection: usize,
+    now: Timestamp,
+) -> Result<(), Error> {
+    let now = coarse(now - Duration::from_mins(1));
     let is_over = now >= part.selections()[selection].times.end;
     part.advance(selection, if is_over { Timestamp::MAX } else { now })
 }

@@ -262,7 +262,7 @@ impl Worker {
             if self.outlets.full().next().is_some() {
                 return Ok(false);
             }
-            has_more = self.intake.feed(&mut self.part)?;
+            has_more = self.intake.feed(&mut self.part, self.blueprint.site.clock.now())?;
             if has_more {
                 self.unsaved_since.get_or_insert(started);
             }

@@ -77,6 +77,9 @@ enum Command {
         /// The host to run
         #[arg(long, value_name = "NAME")]
         host: Option<String>,
+        /// Believe this machine's clock, though it is behind the latest time that it has shown
+        #[arg(long)]
+        trust_clock: bool,
         #[command(flatten)]
         fleet: Fleet,
     },
@@ -170,7 +173,9 @@ impl CommandLine {
                 files::check(&file.unwrap_or(fleet.topology), mermaid, registry)?
             }
             Command::Certs(fleet) => files::certs(&fleet.load()?)?,
-            Command::Up { host, fleet } => up::up(fleet.load()?, host, registry).await?,
+            Command::Up { host, trust_clock, fleet } => {
+                up::up(fleet.load()?, host, trust_clock, registry).await?
+            }
             Command::Status { fleet, output } => {
                 status::print(&fleet.with_client(Client::status).await?, output.format)?;
             }

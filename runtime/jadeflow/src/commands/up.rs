@@ -12,6 +12,7 @@ pub(super) type GoOn<'a> = &'a dyn Fn() -> Result<(), Error>;
 pub(super) async fn up(
     topology: Topology,
     name: Option<String>,
+    trust_clock: bool,
     registry: Registry,
 ) -> Result<(), Error> {
     let interrupted = interruption()?;
@@ -23,7 +24,7 @@ pub(super) async fn up(
             None => format!("host {name} is up, dialling out"),
         })
         .collect();
-    let builder = Host::builder(topology).registry(registry);
+    let builder = Host::builder(topology).registry(registry).trust_clock(trust_clock);
     let host = name.into_iter().fold(builder, |builder, name| builder.name(name)).start().await?;
     announcements.iter().for_each(|announcement| tracing::info!("{announcement}"));
     interrupted.await;

@@ -15,7 +15,10 @@ use super::{
     Assign, Blueprint, Declared, Definition, Fault, GraphStatus, ListGraphs, Pull, Shelf, Submit,
     Version, board::Board, build_part, roll_call::RollCall, runner::Runner, worker::Worker,
 };
-use crate::{Refusal, Role, offer::Offers, registration::HEARTBEAT, roster::is_host};
+use crate::{
+    Refusal, Role, clock::HostClock, drain::Drain, offer::Offers, registration::HEARTBEAT,
+    roster::is_host,
+};
 
 /// The most graphs that one Keeper runs.
 const MAX_GRAPHS: usize = 256;
@@ -35,6 +38,8 @@ pub(crate) struct Site {
     pub seat: Seat,
     pub host: String,
     pub store: Store,
+    pub clock: HostClock,
+    pub drain: Drain,
     pub registry: Arc<Registry>,
     pub declared: Arc<[Declared]>,
     /// The folder for the files of other graphs.

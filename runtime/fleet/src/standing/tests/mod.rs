@@ -26,7 +26,7 @@ use super::{
     admission::admit,
     worker::{Events, Worker},
 };
-use crate::{Offer, SensorState};
+use crate::{Offer, SensorState, clock::HostClock, drain::Drain};
 
 const MINUTE: i64 = 60_000_000_000;
 /// 2024-01-01.
@@ -105,6 +105,8 @@ impl Fleet {
             Site {
                 seat,
                 host: name.to_owned(),
+                clock: HostClock::open(&store, false).unwrap(),
+                drain: Drain::default(),
                 store,
                 registry: Arc::new(registry.clone()),
                 outputs: folder.clone().into(),
