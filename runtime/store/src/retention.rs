@@ -133,7 +133,7 @@ fn excess(db: &Connection, size: u64) -> Result<f64, Error> {
     let pages = number("PRAGMA page_count")? - number("PRAGMA freelist_count")?;
     let mut used = pages * PAGE_BYTES as f64;
     if used > size as f64 {
-        let others = "SELECT total(pgsize) FROM dbstat WHERE aggregate AND name IN \
+        let others = "SELECT total(pgsize) FROM dbstat WHERE aggregate = TRUE AND name IN \
                       (SELECT name FROM sqlite_schema WHERE tbl_name IN ('records', 'entries'))";
         used -= number(others)?;
     }

@@ -49,6 +49,41 @@ fn a_file_that_is_no_database_is_refused() {
 }
 
 #[test]
+fn a_truncated_store_is_refused() {
+    let folder = tempdir().unwrap();
+    Store::open(&file_in(&folder)).unwrap().save("long", &"text".repeat(9000)).unwrap();
+    let whole = fs::read(file_in(&folder)).unwrap();
+    let cut_short = "it is damaged or cut short; restore a backup, or move it away to start afresh";
+    for length in [whole.len() - 1, whole.len() - 4096, 4096, 200] {
+        fs::write(file_in(&folder), &whole[..length]).unwrap();
+        assert_refused_untouched(&file_in(&folder), cut_short);
+    }
+    fs::write(file_in(&folder), "").unwrap();
+    let empty = "it is empty; restore a backup, or delete it to start afresh";
+    assert_refused_untouched(&file_in(&folder), empty);
+}
+
+#[test]
+fn a_store_that_another_program_has_locked_is_refused() {
+    let folder = tempdir().unwrap();
+    drop(Store::open(&file_in(&folder)).unwrap());
+    let other = Connection::open(file_in(&folder)).unwrap();
+    other.execute_batch("BEGIN IMMEDIATE").unwrap();
+    assert_refused_untouched(&file_in(&folder), "another program has locked it");
+}
+
+#[test]
+fn reading_neither_creates_nor_changes_a_store() {
+    let folder = tempdir().unwrap();
+    assert!(Store::open_read_only(&file_in(&folder)).is_err());
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+    Store::open(&file_in(&folder)).unwrap().save("a", &1).unwrap();
+    let reader = Store::open_read_only(&file_in(&folder)).unwrap();
+    assert!(reader.save("a", &2).is_err());
+    assert_eq!(reader.load("a").unwrap(), Some(1));
+}
+
+#[test]
 fn a_store_in_use_is_refused_until_it_closes() {
     let folder = tempdir().unwrap();
     let running = Store::open(&file_in(&folder)).unwrap();

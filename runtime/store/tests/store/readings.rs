@@ -12,9 +12,9 @@ use proptest::{
 };
 use tempfile::tempdir;
 
-use crate::support::{Row, batch, commit, count_rows, file_in, open_sensor, scan, two_meters};
-
-const ALL_TIME: Range<i64> = Timestamp::MIN.0..Timestamp::MAX.0;
+use crate::support::{
+    ALL_TIME, Row, batch, commit, count_rows, file_in, open_sensor, rows, scan, two_meters,
+};
 
 type Reference = BTreeMap<(String, i64), Option<f64>>;
 
@@ -67,7 +67,7 @@ proptest! {
             }
             let times = start..start + length;
             prop_assert_eq!(scan(&sensor, times.clone()), select_rows(&reference, times));
-            prop_assert_eq!(sensor.position().unwrap(), Some(position));
+            prop_assert_eq!(sensor.position(), Some(position));
             prop_assert_eq!(sensor.latest(), reference.keys().map(|id| Timestamp(id.1)).max());
         }
         prop_assert_eq!(scan(&sensor, ALL_TIME), select_rows(&reference, ALL_TIME));
@@ -96,7 +96,52 @@ fn sensors_in_one_store_keep_apart() {
     let lone = [("a".to_owned(), 5, Some(-1.0))];
     commit(&open("bakery"), &lone);
     let school = open("school");
-    assert_eq!((school.position().unwrap(), school.latest()), (None, None));
+    assert_eq!((school.position(), school.latest()), (None, None));
     two_meters(0..3000).chunks(1000).for_each(|rows| assert_eq!(commit(&school, rows), 1000));
     assert_eq!(scan(&open("bakery"), ALL_TIME), lone);
+}
+
+#[test]
+fn readings_at_the_ends_of_time_and_of_any_value_are_sealed_as_they_are() {
+    let folder = tempdir().unwrap();
+    let sensor = open_sensor(&folder);
+    let times = [Timestamp::MIN.0 + 1, -1_000_000_000, 1, Timestamp::MAX.0 - 1];
+    let mut all = Vec::new();
+    for (key, values) in [("a", [0.1, -0.0, 1e-9, 3.0]), ("b", [9.3e18, -9.3e18, 5.0, f64::MAX])] {
+        all.extend(times.into_iter().zip(values).map(|(time, v)| (key.to_owned(), time, Some(v))));
+    }
+    commit(&sensor, &all);
+    sensor.tidy().unwrap();
+    assert_eq!(format!("{:?}", scan(&sensor, ALL_TIME)), format!("{all:?}"));
+    assert!(sensor.commit(&batch(&[("a".into(), Timestamp::MAX.0, None)]), None).is_err());
+}
+
+#[test]
+fn a_scan_of_many_steps_misses_nothing_while_its_chunks_are_rewritten() {
+    let folder = tempdir().unwrap();
+    let sensor = open_sensor(&folder);
+    let meters = |times: Range<i64>, keys: Range<i64>| {
+        let series =
+            |key| times.clone().map(move |time| (format!("{key:04}"), 2 * time, Some(1.0)));
+        Vec::from_iter(keys.flat_map(series))
+    };
+    let mut all = [meters(0..60_000, 0..1), meters(0..3, 1..1500)].concat();
+    commit(&sensor, &all);
+    sensor.tidy().unwrap();
+    let unsealed = [meters(3..4, 700..3000), meters(60_000..60_002, 0..1)].concat();
+    commit(&sensor, &unsealed);
+    all.extend(unsealed);
+    all.sort_by(|one, other| (&one.0, one.1).cmp(&(&other.0, other.1)));
+
+    let mut seen = Vec::new();
+    let visit = |found| {
+        seen.extend(rows(&found));
+        let (key, time, _) = seen.last().unwrap().clone();
+        commit(&sensor, &Vec::from_iter((0..700).map(|n| (key.clone(), time + 1 - 2 * n, None))));
+        sensor.tidy()
+    };
+    sensor.scan(&(Timestamp::MIN..Timestamp::MAX), visit).unwrap();
+    assert!(seen.is_sorted_by(|one, next| (&one.0, one.1) < (&next.0, next.1)));
+    seen.retain(|row| row.2.is_some());
+    assert!(seen == all);
 }

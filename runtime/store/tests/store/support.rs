@@ -8,6 +8,8 @@ use std::{
 use jadeflow_flow::{Batch, Position, Texts, Timestamp, reading};
 use jadeflow_store::{Error, Sensor, Store};
 
+pub const ALL_TIME: Range<i64> = Timestamp::MIN.0..Timestamp::MAX.0;
+
 /// A key, a time and a value. `None` is a null value.
 pub type Row = (String, i64, Option<f64>);
 
@@ -23,6 +25,11 @@ pub fn open_sensor(folder: impl AsRef<Path>) -> Sensor {
 /// Two meters' readings, in order of time.
 pub fn two_meters(times: Range<i64>) -> Vec<Row> {
     times.flat_map(|time| ["a", "b"].map(|key| (key.into(), time, Some(time as f64)))).collect()
+}
+
+/// Values that do not compress, 8 bytes each.
+pub fn noise(key: &str, times: Range<i64>) -> Vec<Row> {
+    times.map(|time| (key.into(), time, Some((time as f64).sin()))).collect()
 }
 
 pub fn commit(sensor: &Sensor, rows: &[Row]) -> usize {

@@ -1,0 +1,39 @@
+//! Bits that change on the disk.
+
+use std::fs;
+
+use jadeflow_flow::Timestamp;
+use jadeflow_store::{Error, Sensor, Store};
+use rusqlite::Connection;
+use tempfile::tempdir;
+
+use crate::support::{commit, file_in, noise, open_sensor, two_meters};
+
+#[test]
+fn a_changed_bit_in_a_chunk_a_summary_or_the_log_is_detected() {
+    let folder = tempdir().unwrap();
+    let sensor = open_sensor(&folder);
+    commit(&sensor, &two_meters(0..1100));
+    commit(&sensor, &noise("a", 2000..2003));
+    drop(sensor);
+    let (file, damaged) = (file_in(&folder), folder.path().join("damaged.sqlite"));
+    let sound = fs::read(&file).unwrap();
+    assert_eq!(Store::open_read_only(&file).unwrap().verify(), [""; 0]);
+
+    for select in ["SELECT data FROM packs", "SELECT chunk FROM chunks", "SELECT entry FROM log"] {
+        let db = Connection::open(&file).unwrap();
+        let blob: Vec<u8> = db.query_row(select, [], |row| row.get(0)).unwrap();
+        let copies = (0..sound.len()).filter(|at| sound[*at..].starts_with(&blob));
+        let copies = Vec::from_iter(copies);
+        for offset in 0..blob.len() {
+            let mut bytes = sound.clone();
+            copies.iter().for_each(|start| bytes[start + offset] ^= 1 << (offset % 8));
+            fs::write(&damaged, bytes).unwrap();
+            let store = Store::open_read_only(&damaged).unwrap();
+            let outcome = Sensor::open(&store, "school", "power")
+                .and_then(|sensor| sensor.scan(&(Timestamp::MIN..Timestamp::MAX), |_| Ok(())));
+            assert!(matches!(outcome, Err(Error::Damaged(_))), "{select}, byte {offset}");
+            assert!(store.verify()[0].contains("checksum"));
+        }
+    }
+}
