@@ -1,5 +1,7 @@
 //! The manual's graph files. Its Rust examples are doctests.
 
+use std::process::Command;
+
 use crate::support::Site;
 
 #[test]
@@ -16,4 +18,18 @@ fn the_examples_make_a_graph_that_runs_and_a_valid_job() {
     site.run("run graph.toml").succeeded();
     assert!(site.read("out.csv").starts_with("meter,start,end,n,total\na,"));
     site.run("check job.toml").succeeded();
+}
+
+#[test]
+fn each_test_that_the_guarantees_cite_exists() {
+    let cited =
+        include_str!("../docs/guarantees.md").lines().filter_map(|line| line.strip_prefix("- `"));
+    let mut search = Command::new("grep");
+    search.args(["-rh", "--include=*.rs", "fn ", "operators", "runtime", "tests"]);
+    let functions =
+        search.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/..")).output().unwrap();
+    let functions = String::from_utf8(functions.stdout).unwrap();
+    let names = Vec::from_iter(cited.map(|line| line.split('`').next().unwrap()));
+    let missing = names.iter().filter(|name| !functions.contains(&format!("fn {name}(")));
+    assert_eq!((Vec::from_iter(missing), names.len() > 40), (vec![], true));
 }
