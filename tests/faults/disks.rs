@@ -1,8 +1,8 @@
 //! Hosts that come back with an empty disk, or with an old copy of theirs.
 
-use std::{fs, process::Command};
+use std::{fs, io, process::Command};
 
-use super::{Fleet, NODES};
+use super::{Fleet, NODES, volume::Volume};
 
 impl Fleet {
     fn copy_folder(&self, from: &str, to: &str) {
@@ -64,4 +64,27 @@ fn a_restored_cluster_or_master_gets_again_what_it_has_lost() {
         fleet.site.start(&[host]);
         fleet.assert_sums(&[3; 7]);
     }
+}
+
+#[test]
+#[ignore = "mounts a file system"]
+fn a_node_whose_disk_is_full_still_hands_over_its_backlog_and_goes_on_once_there_is_room() {
+    let fleet = Fleet::new();
+    let disk = Volume::new(&fleet, "c", "64M");
+    let mut fleet = fleet.started();
+    fleet.site.kill("south");
+    fleet.write_minutes(&NODES, 0..4);
+    fleet.site.terminate("c");
+    let mut filler = fs::File::create(disk.folder.join("filler")).unwrap();
+    fs::remove_file(disk.folder.join("store.reserve")).unwrap();
+    io::copy(&mut io::repeat(0), &mut filler).unwrap_err();
+    // It has spent most of its reserve.
+    filler.set_len(filler.metadata().unwrap().len() - (1 << 20)).unwrap();
+
+    fleet.site.start(&["c", "south"]);
+    fleet.assert_sums(&[3; 3]);
+    fleet.site.until("status", |it| it.stderr.contains("a node's disk is full"));
+    filler.set_len(0).unwrap();
+    fleet.write_minutes(&NODES, 4..6);
+    fleet.assert_sums(&[3; 5]);
 }

@@ -4,9 +4,7 @@
 
 use std::{
     collections::BTreeMap,
-    env, fs,
-    path::PathBuf,
-    process::Command,
+    env,
     sync::atomic::{AtomicBool, Ordering},
     thread,
     time::Duration,
@@ -15,7 +13,9 @@ use std::{
 use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use rand_pcg::Pcg64;
 
-use super::{Fleet, HOSTS, NODES, Reading, TOTALS_FILE, Totals, pause, stamp, write};
+use super::{
+    Fleet, HOSTS, NODES, Reading, TOTALS_FILE, Totals, pause, stamp, volume::Volume, write,
+};
 use crate::support::eventually;
 
 const METERS: u32 = 4;
@@ -41,7 +41,7 @@ fn kills_and_cut_links_lose_nothing_and_count_nothing_twice() {
 #[ignore = "mounts file systems"]
 fn power_cuts_that_discard_unsynced_writes_lose_nothing() {
     let fleet = Fleet::new();
-    let disks = BTreeMap::from(HOSTS.map(|host| (host, Disk::new(&fleet, host))));
+    let disks = BTreeMap::from(HOSTS.map(|host| (host, Volume::new(&fleet, host, "1G"))));
     disturb(fleet, |host| disks[host].lose_power());
 }
 
@@ -168,43 +168,4 @@ fn compare<T: PartialEq + std::fmt::Debug>(found: Vec<T>, wanted: Vec<T>) -> Res
     let same = found.iter().zip(&wanted).take_while(|(found, wanted)| found == wanted).count();
     let difference = format!("row {same} is {:?}, and not {:?}", found.get(same), wanted.get(same));
     if found == wanted { Ok(()) } else { Err(difference) }
-}
-
-/// A host's folder, on an ext4 file system of its own.
-struct Disk {
-    image: PathBuf,
-    folder: PathBuf,
-}
-
-impl Disk {
-    fn new(fleet: &Fleet, host: &str) -> Self {
-        let image = tempfile::NamedTempFile::new().unwrap().into_temp_path().keep().unwrap();
-        let disk = Self { image, folder: fleet.site.path(&format!(".jadeflow/hosts/{host}")) };
-        disk.run(r#"mkdir -p "$2" && mkfs.ext4 -q "$1" 1G && mount -o loop "$1" "$2""#);
-        disk
-    }
-
-    /// Stops the file system without writing out its cache or its journal, and mounts it again.
-    fn lose_power(&self) {
-        let canary = self.folder.join("unsynced");
-        fs::write(&canary, "this was never synced").unwrap();
-        self.run(r#"xfs_io -x -c shutdown "$2" && umount "$2" && mount -o loop "$1" "$2""#);
-        assert_eq!(fs::read_to_string(canary).unwrap_or_default(), "", "the cut discarded nothing");
-    }
-
-    fn run(&self, script: &str) {
-        let done = Command::new("sh")
-            .args(["-c", script, "sh"])
-            .args([&self.image, &self.folder])
-            .output();
-        assert!(done.as_ref().unwrap().status.success(), "{script}: {done:?}");
-    }
-}
-
-impl Drop for Disk {
-    fn drop(&mut self) {
-        _ = Command::new("umount").arg("--lazy").arg(&self.folder).status();
-        _ = fs::remove_file(&self.image);
-        _ = self.folder.ancestors().nth(3).map(fs::remove_dir_all);
-    }
 }

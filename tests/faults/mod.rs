@@ -4,6 +4,7 @@ mod clocks;
 mod disks;
 mod kills;
 mod outages;
+mod volume;
 mod wire;
 
 use std::{collections::BTreeMap, fs, thread, time::Duration};

@@ -14,7 +14,7 @@ pub(crate) struct Examples {
     pub delay: i64,
     /// The columns that histories hold, and for how many places.
     remembered: Vec<usize>,
-    memory: i64,
+    pub memory: i64,
 }
 
 /// Expressions, and the cells of other rows that they read.
@@ -69,6 +69,11 @@ impl Examples {
         remembered.sort_unstable();
         remembered.dedup();
         Self { features, label, delay, remembered, memory }
+    }
+
+    /// Whether labels come from the rows themselves.
+    pub fn has_label(&self) -> bool {
+        self.label.is_some()
     }
 
     /// `places` has each row's history and place, which is later than any in that history.

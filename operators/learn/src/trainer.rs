@@ -3,9 +3,10 @@
 use std::{
     collections::{BTreeMap, VecDeque},
     fmt::Write,
+    mem::take,
 };
 
-use jadeflow_flow::{Batch, Error, Length, Schema, StateLimit, Timestamp, codec};
+use jadeflow_flow::{BATCH_ROWS, Batch, Error, Length, Schema, StateLimit, Timestamp, codec};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -26,6 +27,8 @@ pub struct Trainer {
     definition: String,
     state: State,
     refusal: Option<Refused>,
+    /// How many series were left when silent ones were last dropped.
+    survivors: usize,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -73,6 +76,7 @@ impl Trainer {
             tick: recipe.tick,
             state: State::default(),
             refusal: None,
+            survivors: 0,
         })
     }
 
@@ -104,6 +108,9 @@ impl Trainer {
                 Some(self.predict(series, tick, &features, place, time));
             settle(self);
             self.state.rows += 1;
+        }
+        if let Some((_, tick)) = places.last().filter(|_| self.tick.is_some()) {
+            self.forget_silent(*tick);
         }
         predictions
     }
@@ -187,6 +194,30 @@ impl Trainer {
     pub(crate) fn check_limits(&self) -> Result<(), Error> {
         Self::LIMIT.check(self.state.series.len(), "keys")?;
         Self::LIMIT.check(self.state.waiting, "rows that wait for their labels")
+    }
+
+    /// Once keys have doubled, drops the series that are too long silent for a formula to reach them.
+    fn forget_silent(&mut self, now: i64) {
+        const GRACE_TICKS: i64 = 100;
+        if self.state.series.len() <= 2 * self.survivors + BATCH_ROWS {
+            return;
+        }
+        let since = now.saturating_sub(self.examples.memory + GRACE_TICKS);
+        let state = &mut self.state;
+        let (mut all, mut histories) = (take(&mut state.series), take(&mut state.histories));
+        state.series_of_key.retain(|_, number| {
+            let series = take(&mut all[*number]);
+            let awaits_stream = !self.examples.has_label() && !series.awaiting_label.is_empty();
+            if series.last_place < Some(since) && !awaits_stream {
+                state.waiting -= series.awaiting_label.len();
+                return false;
+            }
+            state.histories.push(take(&mut histories[*number]));
+            *number = state.series.len();
+            state.series.push(series);
+            true
+        });
+        self.survivors = state.series.len();
     }
 
     /// The rows that move their series on, and each one's series and place.

@@ -6,8 +6,9 @@ use jadeflow_flow::codec;
 use rusqlite::{OptionalExtension, Row, Transaction};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Error, Store};
+use crate::{Error, Store, chunk::checksum, database::Need};
 
+const CHECKSUM_BYTES: usize = size_of::<u32>();
 const IN_RANGE: &str =
     "list = (SELECT id FROM lists WHERE name = ?1) AND number >= ?2 AND number < ?3";
 
@@ -36,7 +37,7 @@ enum Change {
 impl Changes {
     /// Saves a record.
     pub fn save(&mut self, name: &str, value: &impl Serialize) -> Result<(), Error> {
-        self.add(name, Change::Save(codec::encode(value).map_err(Error::damaged)?));
+        self.add(name, Change::Save(seal(codec::encode(value).map_err(Error::damaged)?)));
         Ok(())
     }
 
@@ -47,7 +48,7 @@ impl Changes {
 
     /// Adds an entry to a list, in place of any with its number and tag.
     pub fn put(&mut self, list: &str, entry: Entry) {
-        self.add(list, Change::Put(entry));
+        self.add(list, Change::Put(Entry { value: seal(entry.value), ..entry }));
     }
 
     /// Removes some of a list's entries.
@@ -72,7 +73,7 @@ impl Store {
         let bytes: Option<Vec<u8>> = self.read(|db| {
             Ok::<_, Error>(db.query_row(select, [name], |row| row.get(0)).optional()?)
         })?;
-        bytes.map(|bytes| codec::decode(&bytes).map_err(Error::damaged)).transpose()
+        bytes.map(|bytes| codec::decode(&unseal(bytes, name)?).map_err(Error::damaged)).transpose()
     }
 
     /// The records whose names start with `prefix`, each with the rest of its name.
@@ -82,6 +83,7 @@ impl Store {
         self.read(|db| {
             let decode = |row: &Row<'_>| {
                 let (name, bytes): (String, Vec<u8>) = row.try_into()?;
+                let bytes = unseal(bytes, &format!("{prefix}{name}"))?;
                 Ok((name, codec::decode(&bytes).map_err(Error::damaged)?))
             };
             db.prepare(select)?.query_and_then([prefix], decode)?.collect()
@@ -100,9 +102,31 @@ impl Store {
         self.apply(&Changes(vec![(name.to_owned(), Change::Remove)]))
     }
 
-    /// Durably makes all of some changes, or none.
+    /// Durably makes all of some changes, or none. On a full disk, only those that add to no list.
     pub fn apply(&self, changes: &Changes) -> Result<(), Error> {
-        self.write(|db| changes.0.iter().try_for_each(|(name, change)| Ok(change.make(db, name)?)))
+        let adds = changes.0.iter().any(|(_, change)| matches!(change, Change::Put(_)));
+        let need = if adds { Need::Room } else { Need::Reserve };
+        self.transact(need, |db| {
+            changes.0.iter().try_for_each(|(name, change)| Ok(change.make(db, name)?))
+        })
+    }
+
+    /// Whether lists can be added to now.
+    pub fn has_room(&self) -> bool {
+        self.transact(Need::Room, |_| Ok(())).is_ok()
+    }
+
+    /// Reports each record and entry that is damaged.
+    pub(crate) fn verify_records(&self, mut report: impl FnMut(Error)) -> Result<(), Error> {
+        let select = "SELECT name, value FROM records \
+                      UNION ALL SELECT name, value FROM entries JOIN lists ON list = id";
+        self.read(|db| {
+            for row in db.prepare(select)?.query_map([], |row| <(String, _)>::try_from(row))? {
+                let (name, bytes) = row?;
+                unseal(bytes, &name).err().into_iter().for_each(&mut report);
+            }
+            Ok(())
+        })
     }
 
     /// A list's first entries among `numbers`. It stops once it has `bytes` of values, but never
@@ -124,7 +148,7 @@ impl Store {
                 if gathered >= bytes && entries.last().is_some_and(|last| last.number != number) {
                     break;
                 }
-                let entry = Entry { number, tag: row.get(1)?, value: row.get(2)? };
+                let entry = Entry { number, tag: row.get(1)?, value: unseal(row.get(2)?, list)? };
                 gathered += entry.value.len();
                 entries.push(entry);
             }
@@ -150,8 +174,9 @@ impl Store {
 
     /// The bytes of the values among `numbers` in a list.
     pub fn size_of(&self, list: &str, numbers: Range<i64>) -> Result<u64, Error> {
-        let select =
-            format!("SELECT coalesce(sum(length(value)), 0) FROM entries WHERE {IN_RANGE}");
+        let select = format!(
+            "SELECT coalesce(sum(length(value) - {CHECKSUM_BYTES}), 0) FROM entries WHERE {IN_RANGE}"
+        );
         self.read(|db| {
             let mut select = db.prepare_cached(&select)?;
             let size: i64 =
@@ -159,6 +184,18 @@ impl Store {
             Ok(size.unsigned_abs())
         })
     }
+}
+
+/// Appends a checksum.
+fn seal(mut bytes: Vec<u8>) -> Vec<u8> {
+    bytes.extend(checksum(0, &bytes).to_le_bytes());
+    bytes
+}
+
+fn unseal(mut bytes: Vec<u8>, name: &str) -> Result<Vec<u8>, Error> {
+    let stored = bytes.split_off(bytes.len().saturating_sub(CHECKSUM_BYTES));
+    let is_sound = stored == checksum(0, &bytes).to_le_bytes();
+    is_sound.then_some(bytes).ok_or_else(|| Error::damaged(format!("{name:?} fails its checksum")))
 }
 
 impl Change {

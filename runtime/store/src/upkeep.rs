@@ -45,6 +45,8 @@ impl Store {
             Ok(())
         });
         faults.extend(structure.err().as_ref().map(Error::to_string));
+        let records = self.verify_records(|error| faults.push(error.to_string()));
+        faults.extend(records.err().as_ref().map(Error::to_string));
         let sensors = self.sensors().map_err(|error| faults.push(error.to_string()));
         for (node, name) in sensors.unwrap_or_default() {
             let mut report = |error| faults.push(format!("{node}/{name}: {error}"));

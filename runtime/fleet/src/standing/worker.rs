@@ -45,6 +45,8 @@ pub(super) struct Worker {
     /// How long it waits for a sender that cannot be reached.
     pub patience: Duration,
     opened: Instant,
+    /// On a full disk it only hands over what it has, which makes room.
+    is_cramped: bool,
     unsaved_since: Option<Instant>,
     /// Until then it takes nothing from a sender that is ahead of another.
     resting_until: Instant,
@@ -99,6 +101,7 @@ impl Worker {
             patience: timings.iter().map(|(_, patience)| *patience).min().unwrap_or_default(),
             intake: Intake::open(&blueprint, &mut part, &timings, intake)?,
             outlets: Outlets::open(&blueprint, &part, outlets)?,
+            is_cramped: !site.store.has_room(),
             blueprint,
             part,
             reviser,
@@ -132,6 +135,8 @@ impl Worker {
         let archives = || self.reviser.iter().flat_map(|reviser| &reviser.archives);
         let closed = archives().map(|archive| archive.marks.closed).min();
         let Tally { written, revised, rejected } = self.outlets.tally;
+        let seat = &self.blueprint.site.seat;
+        let fault = self.outlets.fault().map(|fault| fault.for_others(seat));
         GraphStatus {
             parts: 1,
             silent: 0,
@@ -143,7 +148,7 @@ impl Worker {
             revised,
             rejected,
             waiting_bytes: self.outlets.waiting_bytes(),
-            trouble: self.outlets.fault().map(|fault| fault.for_others(&self.blueprint.site.seat)),
+            trouble: self.is_cramped.then(|| format!("a {}'s disk is full", seat.kind())).or(fault),
         }
     }
 
@@ -151,7 +156,12 @@ impl Worker {
     pub fn step(&mut self, events: &mut Events) -> Result<bool, Fault> {
         let waiting = self.outlets.waiting_bytes();
         let is_reborn = self.outlets.acknowledge(&self.blueprint, &events.acknowledged)?;
-        if self.outlets.waiting_bytes() < waiting {
+        let has_freed = self.outlets.waiting_bytes() < waiting;
+        self.is_cramped = self.is_cramped && !self.blueprint.site.store.has_room();
+        if self.is_cramped {
+            let has_moved = self.outlets.deliver(&self.blueprint)? || has_freed || is_reborn;
+            return Ok(has_moved && self.commit().map(|()| true)?);
+        } else if has_freed {
             self.unsaved_since.get_or_insert_with(Instant::now);
         }
         let has_taken = self.take_parcels(events)?;

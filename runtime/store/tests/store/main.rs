@@ -5,6 +5,7 @@ mod damage;
 mod follower;
 mod opening;
 mod readings;
+mod records;
 mod retention;
 mod room;
 mod summaries;

@@ -114,12 +114,17 @@ fn a_full_disk_refuses_readings_records_deliveries_and_recovers() {
     let (store, sensor) = open(&folder);
     let part = |number: i64| batch(&noise("a", number * 5000..(number + 1) * 5000));
     (0..9).for_each(|number| _ = sensor.commit(&part(number), None).unwrap());
+    let mut backlog = Changes::default();
+    (0..200).for_each(|number| {
+        backlog.put("outbox", Entry { number, tag: String::new(), value: vec![1; 1000] })
+    });
+    store.apply(&backlog).unwrap();
     fill();
     let refused = (9..).find(|number| sensor.commit(&part(*number), None).is_err()).unwrap();
 
     for number in 0..200 {
         let mut changes = Changes::default();
-        changes.put("outbox", Entry { number, tag: String::new(), value: vec![1; 50_000] });
+        changes.save("state", &vec![number as u8; 50_000]).unwrap();
         changes.clear("outbox", 0..number);
         store.apply(&changes).unwrap();
     }
