@@ -20,5 +20,6 @@ mod privacy;
 mod scaling;
 mod services;
 mod standing;
+mod store;
 mod support;
 mod writes;

@@ -20,7 +20,7 @@ use jadeflow_flow::Registry;
 
 pub use file::{Findings, GraphFile, Omitted, SensorFile};
 pub use sensor::SensorSource;
-pub use writer::{CsvWriter, display};
+pub use writer::{CsvWriter, display, is_formula};
 
 /// Adds the graph sources `file` and `table`, and the graph sink `file`.
 pub fn register(registry: Registry) -> Registry {

@@ -152,6 +152,7 @@ impl SensorPoller {
         // It gathers only once it has read its backlog. From then on, a stopping host waits for it.
         let mut gathering = None;
         loop {
+            let is_stopping = self.drain.stopping.is_cancelled();
             let polled;
             (source, progress, polled) = off_thread(move || {
                 let polled = source.poll(&mut progress.rejected);
@@ -163,7 +164,6 @@ impl SensorPoller {
                 progress.read += readings.len() as u64;
                 gathered.append(readings);
             }
-            let is_stopping = self.drain.stopping.is_cancelled();
             let may_wait = gathering.is_some()
                 && matches!(polled, Ok(Polled::Rows(_) | Polled::Idle(_)))
                 && !(is_stopping || self.has_learners || self.readings.is_followed())

@@ -12,6 +12,7 @@ use std::{
 
 use jadeflow_flow::{Batch, Column, Field, Schema, Texts, Timestamp, Value, Zone};
 
+pub use self::text::is_formula;
 use self::time::TimeWriter;
 use crate::format::Format;
 

@@ -27,7 +27,8 @@ pub fn push_json(output: &mut Vec<u8>, text: &str) {
     serde_json::to_writer(output, text).expect("a vector takes any text");
 }
 
-fn is_formula(text: &str) -> bool {
+/// Whether a spreadsheet would run it, so that CSV has an apostrophe before it.
+pub fn is_formula(text: &str) -> bool {
     let is_number = || text.parse().is_ok_and(f64::is_finite);
     // East Asian spreadsheets also take the full-width signs.
     text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) && !is_number()

@@ -57,7 +57,7 @@ impl Job {
         Ok(Self { built, cut: Cut::default(), early: Box::new(ignore) })
     }
 
-    /// Has an uncut job hand each sink's rows to `deliver` as they come.
+    /// Has an uncut job hand each sink's rows to `deliver` as they come. Call it before it begins.
     pub fn deliver_to(
         &mut self,
         deliver: impl FnMut(usize, Batch) -> Result<(), Error> + Send + 'static,
@@ -115,7 +115,18 @@ impl Job {
     ) -> Result<Margin, Error> {
         self.built.begin(selection, place, meaning, now)?;
         let Sourced { selections, sensors, dataflow, .. } = &mut self.built;
-        Ok(dataflow.open_margin(sensors[selection], &selections[selection].times))
+        let times = selections[selection].times.clone();
+        let margin = dataflow.open_margin(sensors[selection], &times);
+        if margin > Margin::None {
+            // Sinks that get the readings row by row are kept from seeing the margin too.
+            let clips = self.built.time_columns_of_sinks(selection);
+            let mut deliver = std::mem::replace(&mut self.early, Box::new(ignore));
+            self.early = Box::new(move |sink, batch| match clips[sink] {
+                Some(column) => deliver(sink, batch.within(column, &times)),
+                None => deliver(sink, batch),
+            });
+        }
+        Ok(margin)
     }
 
     /// Takes selected readings from a node in `area`.

@@ -2,7 +2,7 @@
 
 use super::Selection;
 use crate::{
-    Area, Batch, Dataflow, Deliver, Error, Mistakes, Plan, Registry, StateLimit, Table, Texts,
+    Area, Batch, Dataflow, Deliver, Error, Mistakes, Placement, Plan, Registry, StateLimit, Table, Texts,
     Timestamp, Zone,
     reading::{Meaning, Site},
 };
@@ -82,6 +82,18 @@ impl Sourced {
         let mut columns = readings.columns().to_vec();
         columns.push(Texts::repeat(self.selections[selection].shown(area), readings.len()).into());
         Batch::new(columns)
+    }
+
+    /// By sink, the column of event time if it gets a selection's readings row by row.
+    pub fn time_columns_of_sinks(&self, selection: usize) -> Vec<Option<usize>> {
+        let Dataflow { streams, stages, sources, sinks, .. } = &self.dataflow;
+        let mut reached = vec![sources[self.sensors[selection]]];
+        for stage in stages.iter().filter(|it| it.operator.placement() == Placement::Local) {
+            if stage.inputs.iter().all(|input| reached.contains(input)) {
+                reached.push(stage.output);
+            }
+        }
+        sinks.iter().map(|at| streams[*at].schema.time.filter(|_| reached.contains(at))).collect()
     }
 
     /// Advances every sensor.

@@ -6,6 +6,7 @@ use std::{
 };
 
 use clap::{Args, Subcommand, ValueEnum};
+use jadeflow_connectors::is_formula;
 use jadeflow_flow::{Batch, Mistakes, Plan, Step, reading, unknown};
 use jadeflow_run::{configure_sinks, finish_sinks};
 use jadeflow_store::{FORMAT, Holdings, Sensor, Store};
@@ -97,7 +98,7 @@ pub(super) struct Export {
     stored: Stored,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Rows {
     Csv,
     Jsonl,
@@ -260,14 +261,24 @@ impl Export {
         let origins = mistakes.or_ok(origins).map_err(jadeflow_flow::Error::from)?;
         let mut sink = origins[0].open(&reading::schema().select(columns))?;
 
-        let mut count = 0;
+        let is_csv = self.format.map_or(self.file.ends_with(".csv") || self.file == "-", |it| it == Rows::Csv);
+        let is_altered = |key: &&str| {
+            key.is_empty() != is_keyless || key.trim() != *key || is_csv && is_formula(key)
+        };
+        let (mut count, mut altered) = (0, None);
         sensor.scan(&times, |batch| {
             count += batch.len() as u64;
+            let keys = reading::columns(&batch).0;
+            let mut series = keys.ids().chunk_by(u32::eq).map(|run| keys.dictionary().get(run[0]));
+            altered = altered.take().or_else(|| series.find(is_altered).map(String::from));
             go_on()?;
             Ok::<_, Error>(sink.write(&Batch::new(batch.select(columns)))?)
         })?;
         finish_sinks(vec![sink])?;
         eprintln!("Wrote {}.", plural(count, "reading"));
+        if let Some(key) = altered {
+            eprintln!("warning: `import` would not read some keys back as they are, such as {key:?}");
+        }
         Ok(())
     }
 }
