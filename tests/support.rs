@@ -21,6 +21,8 @@ pub struct Site {
     pub program: &'static str,
     /// The network namespace in which they are started from now on.
     pub namespace: Option<String>,
+    /// What hosts find in their environment.
+    pub host_variables: Vec<(&'static str, String)>,
 }
 
 /// What a command left behind.
@@ -39,6 +41,7 @@ impl Site {
             log_filter: "info",
             program: env!("CARGO_BIN_EXE_jadeflow"),
             namespace: None,
+            host_variables: Vec::new(),
         }
     }
 
@@ -118,15 +121,32 @@ impl Site {
     pub fn spawn(&mut self, name: &str, arguments: &str) {
         let log = File::options().create(true).append(true).open(self.path(&format!("{name}.log")));
         let mut command = self.command(arguments);
+        command.envs(self.host_variables.clone());
         let child = command.env("JADEFLOW_LOG", self.log_filter).stderr(log.unwrap()).spawn();
         assert!(self.hosts.insert(name.to_owned(), child.unwrap()).is_none());
     }
 
-    /// Ends a host as a power cut would.
+    /// Ends a host with SIGKILL.
     pub fn kill(&mut self, host: &str) {
         let mut child = self.hosts.remove(host).unwrap();
         child.kill().unwrap();
         child.wait().unwrap();
+    }
+
+    /// Ends a host with SIGTERM, and checks that it stops in good order.
+    #[track_caller]
+    pub fn terminate(&mut self, host: &str) {
+        assert_eq!(self.signal(host, "TERM"), Some(0));
+    }
+
+    /// Returns the exit code.
+    fn signal(&mut self, name: &str, signal: &str) -> Option<i32> {
+        let mut child = self.hosts.remove(name).unwrap();
+        Command::new("sh")
+            .args(["-c", &format!("kill -{signal} {}", child.id())])
+            .status()
+            .unwrap();
+        child.wait().unwrap().code()
     }
 
     /// Starts a command, and presses Ctrl-C once it has begun a file. Checks that the file goes.
@@ -136,9 +156,7 @@ impl Site {
             |site: &Self| site.files().into_iter().find(|name| name.starts_with(".jadeflow-"));
         self.spawn("writer", arguments);
         eventually(|| draft(self).ok_or(self.read("writer.log")));
-        let mut child = self.hosts.remove("writer").unwrap();
-        Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
-        assert_eq!((child.wait().unwrap().code(), draft(self)), (Some(1), None));
+        assert_eq!((self.signal("writer", "INT"), draft(self)), (Some(1), None));
     }
 
     /// Repeats a command until its outcome is as `wanted`.

@@ -22,8 +22,14 @@ pub(crate) enum Effort {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Integers {
-    Even { first: i64, step: i64, count: usize },
-    Packed(ByteBuf),
+    Even {
+        first: i64,
+        step: i64,
+        count: usize,
+    },
+    /// Of 32 bits, which pco works on faster.
+    Narrow(ByteBuf),
+    Wide(ByteBuf),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -48,7 +54,14 @@ impl Effort {
 
 impl Integers {
     pub fn of(all: &[i64], effort: Effort) -> Result<Self, Error> {
-        Self::even(all).map_or_else(|| effort.pack(all, ModeSpec::Classic).map(Self::Packed), Ok)
+        if let Some(even) = Self::even(all) {
+            return Ok(even);
+        }
+        let narrow = Vec::from_iter(all.iter().map(|wide| *wide as i32));
+        match all.iter().copied().eq(narrow.iter().copied().map(i64::from)) {
+            true => effort.pack(&narrow, ModeSpec::Classic).map(Self::Narrow),
+            false => effort.pack(all, ModeSpec::Classic).map(Self::Wide),
+        }
     }
 
     /// Few clocks count nanoseconds, so the times are divided by the unit that they share.
@@ -61,7 +74,7 @@ impl Integers {
         let pack = || {
             let units = [share::<1_000_000_000>, share::<1_000_000>, share::<1_000>];
             let mode = units.iter().find_map(|share| share(&all)).unwrap_or(ModeSpec::Classic);
-            effort.pack(&all, mode).map(Self::Packed)
+            effort.pack(&all, mode).map(Self::Wide)
         };
         Self::even(&all).map_or_else(pack, Ok)
     }
@@ -72,7 +85,11 @@ impl Integers {
                 let nth = |place: usize| first.wrapping_add(step.wrapping_mul(place as i64));
                 (0..count).map(nth).map(convert).collect()
             }
-            Self::Packed(ref bytes) => {
+            Self::Narrow(ref bytes) => {
+                let all = simple_decompress::<i32>(bytes).map_err(Error::damaged)?;
+                all.into_iter().map(i64::from).map(convert).collect()
+            }
+            Self::Wide(ref bytes) => {
                 simple_decompress(bytes).map_err(Error::damaged)?.into_iter().map(convert).collect()
             }
         })

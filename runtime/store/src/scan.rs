@@ -53,11 +53,12 @@ impl Sensor {
         mut visit: impl FnMut(Condensed) -> Result<(), E>,
     ) -> Result<(), E> {
         let mut walk = Walk::new(self, inclusive(times), Margin::None);
-        let (keyed, panes, summaries, fitting) = Default::default();
-        let mut condenser = Condenser { grouping, keyed, panes, summaries, fitting };
+        let (keyed, summaries, panes, places, place, fitting) = Default::default();
+        let mut condenser = Condenser { grouping, keyed, summaries, panes, places, place, fitting };
         loop {
             let has_more = walk.step(&mut condenser)?;
             condenser.panes.clear();
+            condenser.places.clear();
             let (rows, summaries) = (condenser.keyed.rows.take(), take(&mut condenser.summaries));
             visit(Condensed { rows, summaries })?;
             if !has_more {
@@ -107,6 +108,9 @@ struct Batches {
 }
 
 impl Visitor for Batches {
+    /// What a step gathers then stays in the processor's cache.
+    const STEP_WORK: usize = 1024;
+
     fn begin(&mut self, key: &str) {
         self.open.begin(key);
     }
@@ -129,13 +133,16 @@ struct Condenser<'a> {
     /// A row for each summary.
     keyed: Keyed,
     summaries: Vec<Summary>,
-    /// By end.
-    panes: BTreeMap<Timestamp, Pane>,
-    fitting: Vec<(Timestamp, Summary)>,
+    panes: Vec<Pane>,
+    /// Their places, by end.
+    places: BTreeMap<Timestamp, usize>,
+    /// The place of the one that was last asked for.
+    place: usize,
+    fitting: Vec<(usize, Summary)>,
 }
 
 struct Pane {
-    start: Timestamp,
+    span: Range<Timestamp>,
     /// A time in it that a reading could have.
     time: Timestamp,
     /// The key that last had a summary in it, and that summary's row.
@@ -143,21 +150,25 @@ struct Pane {
 }
 
 impl Condenser<'_> {
-    /// The end of the pane that `time` lies in.
-    fn pane_end(&mut self, time: Timestamp) -> Timestamp {
-        match self.panes.range(time.shifted(1)..).next() {
-            Some((end, pane)) if pane.start <= time => *end,
-            _ => {
-                let Range { start, end } = (self.grouping.pane_of)(time);
-                self.panes.insert(end, Pane { start, time, latest: None });
-                end
-            }
-        }
+    /// The place of the pane that `time` lies in, which is mostly the last one or the next.
+    fn place_of(&mut self, time: Timestamp) -> usize {
+        let is_it =
+            |place: &usize| self.panes.get(*place).is_some_and(|it| it.span.contains(&time));
+        let known = [self.place, self.place + 1].into_iter().find(is_it);
+        let known =
+            known.or_else(|| Some(*self.places.range(time.shifted(1)..).next()?.1).filter(is_it));
+        self.place = known.unwrap_or_else(|| {
+            let span = (self.grouping.pane_of)(time);
+            self.places.insert(span.end, self.panes.len());
+            self.panes.push(Pane { span, time, latest: None });
+            self.panes.len() - 1
+        });
+        self.place
     }
 
-    fn add(&mut self, pane_end: Timestamp, summary: &Summary) {
+    fn add(&mut self, place: usize, summary: &Summary) {
         let key_id = if self.grouping.is_by_key { self.keyed.key_id() } else { 0 };
-        let Some(pane) = self.panes.get_mut(&pane_end) else { unreachable!("`pane_end` adds it") };
+        let pane = &mut self.panes[place];
         match pane.latest {
             Some((own, row)) if own == key_id => self.summaries[row].merge(summary),
             _ => {
@@ -180,24 +191,25 @@ impl Visitor for Condenser<'_> {
             |span: &RangeInclusive<_>| span.start() <= times.end() && span.end() >= times.start();
         let all_fit =
             chunk.summaries().filter(|(span, _)| is_wanted(span)).all(|(span, summary)| {
+                let place = self.place_of(*span.start());
                 match fitting.last_mut() {
-                    Some((end, open)) if span.start() < end => open.merge(&summary),
-                    _ => fitting.push((self.pane_end(*span.start()), summary)),
+                    Some((last, open)) if *last == place => open.merge(&summary),
+                    _ => fitting.push((place, summary)),
                 }
-                let is_in_one_pane = fitting.last().is_some_and(|(end, _)| span.end() < end);
+                let is_in_one_pane = self.panes[place].span.contains(span.end());
                 is_in_one_pane && times.contains(span.start()) && times.contains(span.end())
             });
-        fitting.drain(..).filter(|_| all_fit).for_each(|(end, summary)| self.add(end, &summary));
+        fitting.drain(..).filter(|_| all_fit).for_each(|(place, it)| self.add(place, &it));
         self.fitting = fitting;
         all_fit
     }
 
     fn take(&mut self, mut points: Run<'_>) {
         while let Some(time) = points.first() {
-            let (end, within);
-            end = self.pane_end(time);
-            (within, points) = points.split(end);
-            self.add(end, &Summary::of(within.values));
+            let place = self.place_of(time);
+            let (within, rest) = points.split(self.panes[place].span.end);
+            self.add(place, &Summary::of(within.values));
+            points = rest;
         }
     }
 }

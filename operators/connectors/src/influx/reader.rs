@@ -2,10 +2,11 @@
 
 use std::{fmt::Display, mem::take};
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 use jadeflow_flow::{
     Batch, Length, Reject, Rejects, Timestamp,
-    reading::{Builder, Kind},
+    reading::{self, Builder, Kind},
     usual_ahead,
 };
 
@@ -18,6 +19,8 @@ use super::{
 const MAX_MEMORY: usize = 4 << 20;
 /// About what a series costs, beyond its text.
 const ROUTE_BYTES: usize = 128;
+/// Room for as many as came last time is kept, up to this.
+const USUAL_READINGS: usize = 10_000;
 const KEPT_TEXT_BYTES: usize = 200;
 
 /// A sensor that takes lines.
@@ -40,6 +43,18 @@ pub struct Origin {
     pub precision: Precision,
     /// It stamps the lines that have no time, and tells which others lie in the future.
     pub arrival: Timestamp,
+    /// Whether that time is in doubt. No line is then refused for lying in the future.
+    pub is_estimate: bool,
+}
+
+/// What writes gave one sensor.
+pub struct Gathered {
+    /// The readings whose times are known.
+    pub readings: Batch,
+    /// Those that were stamped with an estimate.
+    pub estimated: Batch,
+    /// The lines that it refused.
+    pub rejects: Rejects,
 }
 
 /// What became of one write's lines.
@@ -59,7 +74,9 @@ pub struct Tally {
 pub struct Reader {
     inboxes: Vec<Inbox>,
     /// By a measurement and its tags, as written.
-    routes: HashMap<Box<[u8]>, Vec<Route>>,
+    routes: IndexMap<Box<[u8]>, Vec<Route>, RandomState>,
+    /// Fleets report in the same order each round, so this one is tried first.
+    next_route: usize,
     route_bytes: usize,
 }
 
@@ -68,6 +85,7 @@ struct Inbox {
     /// Whether it takes the database of the write in hand.
     is_listening: bool,
     readings: Builder,
+    estimated: Builder,
     rejects: Rejects,
 }
 
@@ -86,11 +104,11 @@ impl Reader {
     /// For these sensors.
     pub fn new(sensors: impl IntoIterator<Item = Subscriber>) -> Self {
         let inbox = |sensor| {
-            let (is_listening, readings, rejects) = Default::default();
-            Inbox { sensor, is_listening, readings, rejects }
+            let (is_listening, readings, estimated, rejects) = Default::default();
+            Inbox { sensor, is_listening, readings, estimated, rejects }
         };
         let inboxes = sensors.into_iter().map(inbox).collect();
-        Self { inboxes, routes: HashMap::default(), route_bytes: 0 }
+        Self { inboxes, routes: IndexMap::default(), next_route: 0, route_bytes: 0 }
     }
 
     /// Reads the lines of one write.
@@ -125,12 +143,19 @@ impl Reader {
     }
 
     /// Each sensor's readings and rejects since the last call.
-    pub fn take(&mut self) -> Vec<(Batch, Rejects)> {
-        let empty = |inbox: &mut Inbox| (inbox.readings.take(), take(&mut inbox.rejects));
-        let gathered = self.inboxes.iter_mut().map(empty).collect();
+    pub fn take(&mut self) -> Vec<Gathered> {
+        let empty = |Inbox { readings, estimated, rejects, .. }: &mut Inbox| Gathered {
+            readings: readings.take(),
+            estimated: if estimated.is_empty() { reading::none() } else { take(estimated).take() },
+            rejects: take(rejects),
+        };
+        let gathered = Vec::from_iter(self.inboxes.iter_mut().map(empty));
         if self.inboxes.iter().map(|it| it.readings.keys.memory()).sum::<usize>() > MAX_MEMORY {
             self.inboxes.iter_mut().for_each(|inbox| inbox.readings = Builder::default());
             self.forget_routes();
+        }
+        for (inbox, Gathered { readings, .. }) in self.inboxes.iter_mut().zip(&gathered) {
+            inbox.readings.reserve(readings.len().min(USUAL_READINGS));
         }
         gathered
     }
@@ -144,29 +169,34 @@ impl Reader {
         tally: &mut Tally,
     ) -> Result<usize, Flaw> {
         let text = &line.text[..line.text.len().min(MAX_LINE_BYTES + 1)];
-        let series = syntax::series_text(text);
+        let guess = self.routes.get_index(self.next_route).map(|(series, _)| &**series);
+        let guess = guess.filter(|it| text.get(it.len()) == Some(&b' ') && text.starts_with(it));
+        let series = guess.map_or_else(|| syntax::series_text(text), |it| &text[..it.len()]);
+        let guess = guess.map(|_| self.next_route);
         let parsed = syntax::fields_and_time(&text[series.len()..], line.origin.precision, fields);
         let length = match parsed {
             Ok((_, rest)) => text.len() - rest.len(),
             Err(_) => syntax::first_line(text).len(),
         };
         let (time, _) = if length > MAX_LINE_BYTES { Err(Flaw::TooLong) } else { parsed }?;
-        let routes = match self.routes.get(series) {
-            Some(routes) => routes,
-            None => {
-                self.add_routes(series)?;
-                &self.routes[series]
-            }
-        };
+        let known = guess.or_else(|| self.routes.get_index_of(series));
+        let place = known.map_or_else(|| self.add_routes(series), Ok)?;
+        self.next_route = place + 1;
         let (mut is_wanted, mut refusal) = (false, None);
-        for (inbox, key) in routes {
-            let Inbox { sensor, is_listening, readings, rejects } = &mut self.inboxes[*inbox];
+        for (inbox, key) in &self.routes[place] {
+            let Inbox { sensor, is_listening, readings, estimated, rejects } =
+                &mut self.inboxes[*inbox];
             let own = fields.iter().rfind(|(name, _)| syntax::is_name(name, &sensor.source.field));
             let Some((_, value)) = own.filter(|_| *is_listening) else { continue };
             is_wanted = true;
             match (key.as_ref().map_err(String::as_str), value, sensor.stamp(time, line.origin)) {
-                (Ok(key), Some(value), Ok(time)) => {
-                    readings.push(*key, time, *value);
+                (Ok(key), Some(value), Ok(stamp)) => {
+                    if time.is_none() && line.origin.is_estimate {
+                        let key = estimated.keys.intern(readings.keys.dictionary().get(*key));
+                        estimated.push(key, stamp, *value);
+                    } else {
+                        readings.push(*key, stamp, *value);
+                    }
                     tally.readings += 1;
                 }
                 (key, _, time) => {
@@ -185,8 +215,9 @@ impl Reader {
         Ok(length)
     }
 
+    /// Returns their place.
     #[cold]
-    fn add_routes(&mut self, text: &[u8]) -> Result<(), Flaw> {
+    fn add_routes(&mut self, text: &[u8]) -> Result<usize, Flaw> {
         let series = Series::parse(text)?;
         if self.route_bytes > MAX_MEMORY {
             self.forget_routes();
@@ -197,7 +228,7 @@ impl Reader {
         });
         self.routes.insert(text.into(), routes.collect());
         self.route_bytes += text.len() + ROUTE_BYTES;
-        Ok(())
+        Ok(self.routes.len() - 1)
     }
 
     fn forget_routes(&mut self) {
@@ -227,7 +258,7 @@ impl Subscriber {
                 Err("has no time, so its energy would count twice if it were sent again")
             }
             None => Ok(origin.arrival),
-            Some(time) if time > origin.arrival.shifted(ahead.nanos()) => {
+            Some(time) if time > origin.arrival.shifted(ahead.nanos()) && !origin.is_estimate => {
                 Err("lies in the future; check the write's `precision`, or raise `ahead`")
             }
             Some(time) => Ok(time),

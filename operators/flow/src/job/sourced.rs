@@ -2,8 +2,8 @@
 
 use super::Selection;
 use crate::{
-    Area, Batch, Dataflow, Deliver, Error, Mistakes, Placement, Plan, Registry, StateLimit, Table, Texts,
-    Timestamp, Zone,
+    Area, Batch, Dataflow, Deliver, Error, Mistakes, Placement, Plan, Registry, StateLimit, Table,
+    Texts, Timestamp, Zone,
     reading::{Meaning, Site},
 };
 

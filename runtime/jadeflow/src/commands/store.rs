@@ -261,7 +261,9 @@ impl Export {
         let origins = mistakes.or_ok(origins).map_err(jadeflow_flow::Error::from)?;
         let mut sink = origins[0].open(&reading::schema().select(columns))?;
 
-        let is_csv = self.format.map_or(self.file.ends_with(".csv") || self.file == "-", |it| it == Rows::Csv);
+        let is_csv = self
+            .format
+            .map_or(self.file.ends_with(".csv") || self.file == "-", |it| it == Rows::Csv);
         let is_altered = |key: &&str| {
             key.is_empty() != is_keyless || key.trim() != *key || is_csv && is_formula(key)
         };
@@ -277,7 +279,9 @@ impl Export {
         finish_sinks(vec![sink])?;
         eprintln!("Wrote {}.", plural(count, "reading"));
         if let Some(key) = altered {
-            eprintln!("warning: `import` would not read some keys back as they are, such as {key:?}");
+            eprintln!(
+                "warning: `import` would not read some keys back as they are, such as {key:?}"
+            );
         }
         Ok(())
     }
