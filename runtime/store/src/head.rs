@@ -1,8 +1,9 @@
 //! What is in memory of a sensor: the readings that are committed but not yet sealed.
 
-use std::sync::Arc;
+use std::{mem::replace, sync::Arc};
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 use jadeflow_flow::{Batch, Position, Timestamp, reading};
 
 use crate::{chunk::CHUNK_READINGS, log::Entry, points::Points};
@@ -19,7 +20,7 @@ pub(crate) type Recent = Vec<(Arc<str>, Arc<Points>)>;
 
 pub(crate) struct Head {
     /// Only those with unsealed readings, so that one that has gone quiet costs nothing.
-    pub series: HashMap<Arc<str>, Series>,
+    pub series: IndexMap<Arc<str>, Series, RandomState>,
     /// The last entry of the log, and the last that is sealed.
     pub sequence: i64,
     pub sealed_sequence: i64,
@@ -64,7 +65,7 @@ impl Head {
         expired_before: Timestamp,
     ) -> Self {
         Self {
-            series: HashMap::default(),
+            series: IndexMap::default(),
             sequence,
             sealed_sequence: sequence,
             position,
@@ -84,26 +85,29 @@ impl Head {
     /// Takes in the log's next entry, whose `rows` are as [`rows_by_series`] gives them.
     pub fn apply(&mut self, entry: Entry, rows: &[u32]) {
         let (keys, times, values) = reading::columns(&entry.readings);
-        for rows in rows.chunk_by(same_series(&entry.readings)) {
-            let key = keys.get(rows[0] as usize);
-            let series = match self.series.get_mut(key) {
-                Some(series) => series,
-                None => {
-                    self.series_weight += SERIES_WEIGHT + key.len() / 16;
-                    let new = Series { points: Arc::default(), sealed_until: self.sealed.latest };
-                    self.series.entry(key.into()).or_insert(new)
-                }
-            };
+        let mut place = 0;
+        let mut placed = Vec::from_iter(rows.chunk_by(same_series(&entry.readings)).map(|rows| {
+            place = self.place_of(keys.get(rows[0] as usize), place + 1);
+            (place, rows)
+        }));
+        placed.sort_unstable_by_key(|(place, _)| *place);
+        // Each `make_mut` waits for all earlier writes to reach the cache, so these come first.
+        let (mut all, mut passed) = (self.series.values_mut(), 0);
+        let targets = Vec::from_iter(placed.into_iter().filter_map(|(place, rows)| {
+            let series = all.nth(place - replace(&mut passed, place + 1))?;
+            Some((Arc::make_mut(&mut series.points), rows))
+        }));
+        for (points, rows) in targets {
             let append_to = |points: &mut Points| {
                 points.times.extend(rows.iter().map(|row| times[*row as usize]));
                 points.values.extend(rows.iter().map(|row| values[*row as usize]));
             };
-            if series.points.all().last() < Some(times[rows[0] as usize]) {
-                append_to(Arc::make_mut(&mut series.points));
+            if points.all().last() < Some(times[rows[0] as usize]) {
+                append_to(points);
             } else {
                 let mut newer = Points::default();
                 append_to(&mut newer);
-                series.points = Arc::new(series.points.all().overlay(newer.all()));
+                *points = points.all().overlay(newer.all());
             }
         }
         if !rows.is_empty() {
@@ -134,6 +138,16 @@ impl Head {
     pub fn mark_sealed(&mut self) {
         *self = Self::new(self.sequence, self.position.take(), self.bounds(), self.expired_before);
     }
+
+    /// Adds the series if need be. Fleets report in the same order each round, so a `guess` pays.
+    fn place_of(&mut self, key: &str, guess: usize) -> usize {
+        let guess = self.series.get_index(guess).filter(|(own, _)| ***own == *key).map(|_| guess);
+        guess.or_else(|| self.series.get_index_of(key)).unwrap_or_else(|| {
+            self.series_weight += SERIES_WEIGHT + key.len() / 16;
+            let series = Series { points: Arc::default(), sealed_until: self.sealed.latest };
+            self.series.insert_full(key.into(), series).0
+        })
+    }
 }
 
 /// A batch's rows by series and then by time. Of rows that share both, only the last is kept.
@@ -141,7 +155,7 @@ pub(crate) fn rows_by_series(readings: &Batch) -> Vec<u32> {
     let (keys, times, _) = reading::columns(readings);
     let mut places = vec![0_u32; keys.dictionary().size()];
     keys.ids().iter().for_each(|id| places[*id as usize] += 1);
-    places.iter_mut().fold(0, |start, place| start + std::mem::replace(place, start));
+    places.iter_mut().fold(0, |start, place| start + replace(place, start));
     let mut rows = vec![0; readings.len()];
     for (row, id) in (0..).zip(keys.ids()) {
         rows[places[*id as usize] as usize] = row;

@@ -15,12 +15,14 @@ use crate::{
     points::{Points, Run},
 };
 
-/// The work of one step, in rows of the table `chunks`. A series, and so many readings, count as one.
-const STEP_WORK: usize = 1024;
+/// Work is counted in rows of the table `chunks`. A series, and so many readings, count as one.
 const READINGS_PER_WORK: usize = 32;
 
 /// Takes what a walk finds. It runs inside a transaction, so it must not wait for anything.
 pub(crate) trait Visitor {
+    /// The work after which a step ends.
+    const STEP_WORK: usize = 8192;
+
     /// What follows is of this series.
     fn begin(&mut self, key: &str);
 
@@ -71,12 +73,12 @@ impl<'a> Walk<'a> {
     }
 
     /// Returns whether there may be more.
-    pub fn step(&mut self, visitor: &mut impl Visitor) -> Result<bool, Error> {
+    pub fn step<V: Visitor>(&mut self, visitor: &mut V) -> Result<bool, Error> {
         self.work = 0;
         if self.cursor.is_some() {
             self.sensor.0.store.read(|db| {
                 let mut unpacker = Unpacker::new(db);
-                while let Some(cursor) = self.cursor.take_if(|_| self.work < STEP_WORK) {
+                while let Some(cursor) = self.cursor.take_if(|_| self.work < V::STEP_WORK) {
                     self.cursor = self.read_from(cursor, db, &mut unpacker, visitor)?;
                 }
                 Ok(())
@@ -87,12 +89,12 @@ impl<'a> Walk<'a> {
     }
 
     /// Visits chunks for as long as each next one is wanted. Returns where to go on.
-    fn read_from(
+    fn read_from<V: Visitor>(
         &mut self,
         (key, from): (String, Timestamp),
         db: &Connection,
         unpacker: &mut Unpacker<'_>,
-        visitor: &mut impl Visitor,
+        visitor: &mut V,
     ) -> Result<Option<(String, Timestamp)>, Error> {
         let mut select = db.prepare_cached(CHUNKS_FROM)?;
         let mut rows = select.query((self.sensor.0.id, key, from.0))?;
@@ -116,7 +118,7 @@ impl<'a> Walk<'a> {
             self.work += 1;
             if chunk.first > *series.times.end() || series.times.is_empty() {
                 return go_on_at(Timestamp::MAX);
-            } else if chunk.last < *series.times.start() || self.work >= STEP_WORK {
+            } else if chunk.last < *series.times.start() || self.work >= V::STEP_WORK {
                 return go_on_at(*series.times.start());
             }
             self.work += series.visit(&chunk, unpacker, visitor)? / READINGS_PER_WORK;
@@ -126,14 +128,14 @@ impl<'a> Walk<'a> {
 
     /// Ends the series in hand, and visits those before the `next` that has chunks. Returns whether
     /// it got there in this step.
-    fn pass_unsealed(&mut self, next: Option<&str>, visitor: &mut impl Visitor) -> bool {
+    fn pass_unsealed<V: Visitor>(&mut self, next: Option<&str>, visitor: &mut V) -> bool {
         loop {
             if let Some(Series { recent: Some(recent), times, .. }) = self.series.take() {
                 let points = recent.all().within(&times);
                 self.work += 1 + points.len() / READINGS_PER_WORK;
                 visitor.take(points);
             }
-            if self.work >= STEP_WORK {
+            if self.work >= V::STEP_WORK {
                 return false;
             }
             let is_before = |(key, _): &(Arc<str>, _)| next.is_none_or(|next| **key < *next);
@@ -157,7 +159,8 @@ impl Series {
         let (start, end) = self.times.clone().into_inner();
         let times = start..=end.min(chunk.last);
         self.times = chunk.last.shifted(1)..=end;
-        let recent = self.recent.as_ref().map_or(Run::default(), |it| it.all().within(&times));
+        let recent = self.recent.as_ref().filter(|it| it.all().first() <= Some(chunk.last));
+        let recent = recent.map_or(Run::default(), |it| it.all().within(&times));
         let (before, among) = recent.split(chunk.first);
         visitor.take(before);
         if among.len() == 0 && visitor.takes_summaries(chunk, &times) {

@@ -2,7 +2,8 @@
 
 use std::{fmt::Display, mem::take};
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 use jadeflow_flow::{
     Batch, Length, Reject, Rejects, Timestamp,
     reading::{self, Builder, Kind},
@@ -18,6 +19,8 @@ use super::{
 const MAX_MEMORY: usize = 4 << 20;
 /// About what a series costs, beyond its text.
 const ROUTE_BYTES: usize = 128;
+/// Room for as many as came last time is kept, up to this.
+const USUAL_READINGS: usize = 10_000;
 const KEPT_TEXT_BYTES: usize = 200;
 
 /// A sensor that takes lines.
@@ -71,7 +74,9 @@ pub struct Tally {
 pub struct Reader {
     inboxes: Vec<Inbox>,
     /// By a measurement and its tags, as written.
-    routes: HashMap<Box<[u8]>, Vec<Route>>,
+    routes: IndexMap<Box<[u8]>, Vec<Route>, RandomState>,
+    /// Fleets report in the same order each round, so this one is tried first.
+    next_route: usize,
     route_bytes: usize,
 }
 
@@ -103,7 +108,7 @@ impl Reader {
             Inbox { sensor, is_listening, readings, estimated, rejects }
         };
         let inboxes = sensors.into_iter().map(inbox).collect();
-        Self { inboxes, routes: HashMap::default(), route_bytes: 0 }
+        Self { inboxes, routes: IndexMap::default(), next_route: 0, route_bytes: 0 }
     }
 
     /// Reads the lines of one write.
@@ -144,10 +149,13 @@ impl Reader {
             estimated: if estimated.is_empty() { reading::none() } else { take(estimated).take() },
             rejects: take(rejects),
         };
-        let gathered = self.inboxes.iter_mut().map(empty).collect();
+        let gathered = Vec::from_iter(self.inboxes.iter_mut().map(empty));
         if self.inboxes.iter().map(|it| it.readings.keys.memory()).sum::<usize>() > MAX_MEMORY {
             self.inboxes.iter_mut().for_each(|inbox| inbox.readings = Builder::default());
             self.forget_routes();
+        }
+        for (inbox, Gathered { readings, .. }) in self.inboxes.iter_mut().zip(&gathered) {
+            inbox.readings.reserve(readings.len().min(USUAL_READINGS));
         }
         gathered
     }
@@ -161,22 +169,21 @@ impl Reader {
         tally: &mut Tally,
     ) -> Result<usize, Flaw> {
         let text = &line.text[..line.text.len().min(MAX_LINE_BYTES + 1)];
-        let series = syntax::series_text(text);
+        let guess = self.routes.get_index(self.next_route).map(|(series, _)| &**series);
+        let guess = guess.filter(|it| text.get(it.len()) == Some(&b' ') && text.starts_with(it));
+        let series = guess.map_or_else(|| syntax::series_text(text), |it| &text[..it.len()]);
+        let guess = guess.map(|_| self.next_route);
         let parsed = syntax::fields_and_time(&text[series.len()..], line.origin.precision, fields);
         let length = match parsed {
             Ok((_, rest)) => text.len() - rest.len(),
             Err(_) => syntax::first_line(text).len(),
         };
         let (time, _) = if length > MAX_LINE_BYTES { Err(Flaw::TooLong) } else { parsed }?;
-        let routes = match self.routes.get(series) {
-            Some(routes) => routes,
-            None => {
-                self.add_routes(series)?;
-                &self.routes[series]
-            }
-        };
+        let known = guess.or_else(|| self.routes.get_index_of(series));
+        let place = known.map_or_else(|| self.add_routes(series), Ok)?;
+        self.next_route = place + 1;
         let (mut is_wanted, mut refusal) = (false, None);
-        for (inbox, key) in routes {
+        for (inbox, key) in &self.routes[place] {
             let Inbox { sensor, is_listening, readings, estimated, rejects } =
                 &mut self.inboxes[*inbox];
             let own = fields.iter().rfind(|(name, _)| syntax::is_name(name, &sensor.source.field));
@@ -208,8 +215,9 @@ impl Reader {
         Ok(length)
     }
 
+    /// Returns their place.
     #[cold]
-    fn add_routes(&mut self, text: &[u8]) -> Result<(), Flaw> {
+    fn add_routes(&mut self, text: &[u8]) -> Result<usize, Flaw> {
         let series = Series::parse(text)?;
         if self.route_bytes > MAX_MEMORY {
             self.forget_routes();
@@ -220,7 +228,7 @@ impl Reader {
         });
         self.routes.insert(text.into(), routes.collect());
         self.route_bytes += text.len() + ROUTE_BYTES;
-        Ok(())
+        Ok(self.routes.len() - 1)
     }
 
     fn forget_routes(&mut self) {

@@ -2,7 +2,6 @@
 
 use std::str::FromStr;
 
-use atoi::FromRadix10SignedChecked;
 use jadeflow_flow::Timestamp;
 use memchr::{memchr, memchr2, memchr3};
 
@@ -32,7 +31,7 @@ pub enum Flaw {
     BadValue,
     #[error("has a string that is never closed")]
     OpenString,
-    #[error("has a time that is not a whole number")]
+    #[error("has a time that is not a whole number of at most 19 digits")]
     BadTime,
     #[error("has a time outside the years 1678 to 2261; check the write's `precision`")]
     OutOfRange,
@@ -199,14 +198,15 @@ fn after_string(mut text: &[u8]) -> Result<&[u8], Flaw> {
 
 #[inline]
 fn time(text: &[u8], precision: Precision) -> Result<(Option<Timestamp>, &[u8]), Flaw> {
-    let (number, length) = i64::from_radix_10_signed_checked(text);
-    let rest = after_blanks(&text[length..]);
-    if !matches!(rest, [] | [b'\n', ..]) || matches!(text[..length], [b'-' | b'+']) {
-        return Err(Flaw::BadTime);
-    } else if length == 0 {
-        return Ok((None, rest));
+    if let [] | [b'\n', ..] = text {
+        return Ok((None, text));
     }
-    let time = number.and_then(|number| number.checked_mul(precision.0)).map(Timestamp);
+    let parsed = atoi_simd::parse_prefix::<i64, true, false>(text);
+    let (number, length) = parsed.map_err(|_| Flaw::BadTime)?;
+    let rest @ ([] | [b'\n', ..]) = after_blanks(&text[length..]) else {
+        return Err(Flaw::BadTime);
+    };
+    let time = number.checked_mul(precision.0).map(Timestamp);
     let time = time.filter(|time| Timestamp::MIN < *time && *time < Timestamp::MAX);
     Ok((Some(time.ok_or(Flaw::OutOfRange)?), rest))
 }
