@@ -79,14 +79,14 @@ def command(server: Server, *arguments: str) -> Any:
 
 
 @contextmanager
-def jadeflow(source: str = WRITTEN) -> Iterator[Server]:
+def jadeflow(source: str = WRITTEN, more: str = "") -> Iterator[Server]:
     folder, port = fresh("jadeflow"), free_port()
     (folder / "topology.toml").write_text(
         "master.host = 'edge'\nclusters.town.host = 'edge'\n"
         f"[hosts.edge]\naddress = '127.0.0.1:{port}'\nhttp = '127.0.0.1:{port}'\n"
         f"token = '{TOKEN}'\n[nodes.site]\nhost = 'edge'\ncluster = 'town'\n"
         "area = 'town'\nsensors.power.share_keys = true\n"
-        f"sensors.power.source = {{ {source} }}\n"
+        f"sensors.power.source = {{ {source} }}\n{more}"
     )
     with serving(folder, port, jadeflow_binary(), "up") as server:
         yield server

@@ -4,11 +4,12 @@ import json
 import os
 import random
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Iterator
 
-from databases import Server, command, jadeflow
+from databases import Server, command, jadeflow, jadeflow_binary
 from harness import Result
 from store import iso
 
@@ -39,7 +40,9 @@ sinks.high = { type = 'file', input = 'high', path = 'high.csv' }
 def run() -> Iterator[Result]:
     with jadeflow(more="sensors.power.unit = 'W'\n" + MODEL) as server:
         (server.folder / "soak.toml").write_text(GRAPH)
-        command(server, "submit", "soak.toml", prints=False)
+        subprocess.check_call(
+            [jadeflow_binary(), "submit", "soak.toml"], cwd=server.folder
+        )
         memory, wal = zip(*soak(server))
         status = command(server, "status")
         print(json.dumps([status["graphs"], status["models"]]), file=sys.stderr)

@@ -127,3 +127,21 @@ fn a_snapshot_of_another_model_is_turned_down() {
     assert!(changed.restore(&snapshot[..snapshot.len() - 1]).is_err());
     assert_eq!(changed.learner().scores().rows, 0);
 }
+
+#[test]
+fn keys_that_come_and_go_do_not_stay_in_its_state() {
+    let mut trainer = trainer("lead(value) > 0", &PAST);
+    let mut size_after = |ticks: std::ops::Range<i64>| {
+        for tick in ticks {
+            let keys = Texts::from_iter((tick * 20..tick * 20 + 60).map(|key| format!("{key:09}")));
+            trainer.observe(&reading::batch(
+                keys,
+                vec![Timestamp(tick * 1_000_000_000); 60],
+                vec![1.0; 60],
+            ));
+        }
+        trainer.snapshot().unwrap().len()
+    };
+    let (early, late) = (size_after(0..200), size_after(200..3000));
+    assert!(late < 3 * early, "{early} bytes grew to {late}");
+}
