@@ -138,7 +138,7 @@ pub fn fields_and_time<'a>(
 /// Whether a name as `written` is `name`.
 #[inline]
 pub fn is_name(written: &[u8], name: &str) -> bool {
-    match written.iter().any(|byte| *byte == b'\\') {
+    match written.contains(&b'\\') {
         true => unescaped(written).is_ok_and(|written| written == name),
         false => written.iter().eq(name.as_bytes()),
     }

@@ -258,8 +258,8 @@ impl Export {
             (Plan { sinks: vec![step], ..Plan::default() }, Mistakes::default());
         let own = store.path().canonicalize().unwrap_or_default();
         let origins = configure_sinks(&plan, registry, Path::new(""), &[&own], &mut mistakes);
-        let origins = mistakes.or_ok(origins).map_err(jadeflow_flow::Error::from)?;
-        let mut sink = origins[0].open(&reading::schema().select(columns))?;
+        let origins = mistakes.or_ok(origins).map_err(|mistakes| unwritable(mistakes.into()))?;
+        let mut sink = origins[0].open(&reading::schema().select(columns)).map_err(unwritable)?;
 
         let is_csv = self
             .format
@@ -284,5 +284,15 @@ impl Export {
             );
         }
         Ok(())
+    }
+}
+
+/// A sink's refusal, without the place in a graph that the user never wrote.
+fn unwritable(error: jadeflow_flow::Error) -> Error {
+    match error {
+        jadeflow_flow::Error::Invalid(Mistakes(all)) => {
+            Error::Invalid(Vec::from_iter(all.into_iter().map(|it| it.message)).join("\n"))
+        }
+        other => other.into(),
     }
 }
