@@ -222,6 +222,8 @@ fn a_graph_from_the_network_gets_neither_rows_nor_files_without_consent() {
     site.run("submit escape.toml").assert_refused(2, &["relative path"]);
     site.write("twice.toml", &TOTALS.replace("alerts.csv", "totals.csv"));
     site.run("submit twice.toml").assert_refused(2, &["both write totals.csv"]);
+    site.write("packed.toml", &TOTALS.replace("alerts.csv", "alerts.csv.gz"));
+    site.run("submit packed.toml").assert_refused(2, &["packed.toml:", "a sink writes CSV"]);
     assert!(!site.path("totals.csv").exists());
 }
 

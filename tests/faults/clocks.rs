@@ -5,7 +5,7 @@ use std::time::Duration;
 use jadeflow::Timestamp;
 
 use super::pause;
-use crate::writes::Edge;
+use crate::{support::eventually, writes::Edge};
 
 impl Edge {
     fn with_false_clock() -> Self {
@@ -69,6 +69,11 @@ fn a_clock_that_leaps_ahead_and_back_misdates_and_deletes_nothing() {
 fn a_clock_that_is_far_ahead_at_boot_deletes_nothing_and_can_be_overruled() {
     let mut edge = Edge::with_false_clock();
     assert_eq!(edge.write("power,meter=a watts=1"), 204);
+    let graph = "sources.power = { type = 'sensor', sensor = 'power', idle = '1s' }
+        steps.high = { type = 'threshold', input = 'power', above = 500 }
+        sinks.alerts = { type = 'file', input = 'high', path = 'alerts.csv' }";
+    edge.site.write("alerts.toml", graph);
+    edge.site.until("submit alerts.toml", |it| it.code == 0);
     edge.site.terminate("edge");
     edge.set_clock("+400d");
     let mut edge = edge.started();
@@ -84,4 +89,13 @@ fn a_clock_that_is_far_ahead_at_boot_deletes_nothing_and_can_be_overruled() {
     let query =
         format!("query power --to {} --format json", Timestamp::now() + Duration::from_hours(1));
     edge.site.until(&query, |it| it.code == 0 && it.json()["rows"][0]["sum"] == 101);
+    edge.site.logged("edge", "begins again from the stored history");
+    assert_eq!(edge.write("power,meter=b watts=1000"), 204);
+    let alerts = edge.site.path(".jadeflow/hosts/edge/outputs/alerts/school/alerts.csv");
+    eventually(|| {
+        std::fs::read_to_string(&alerts)
+            .ok()
+            .filter(|it| it.contains(",true,1000"))
+            .ok_or(String::new())
+    });
 }

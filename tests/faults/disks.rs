@@ -2,7 +2,7 @@
 
 use std::{fs, io, process::Command};
 
-use super::{Fleet, NODES, volume::Volume};
+use super::{COPY, COPY_FILE, Fleet, NODES, volume::Volume};
 
 impl Fleet {
     fn copy_folder(&self, from: &str, to: &str) {
@@ -53,6 +53,8 @@ fn a_wiped_cluster_is_filled_again_from_its_nodes() {
     fleet.write_minutes(&NODES, 5..8);
     fleet.site.start(&["north"]);
     fleet.assert_sums(&[3; 7]);
+    let previous = ".jadeflow/hosts/a/outputs/totals/a/seen.csv.previous";
+    assert!(!fleet.site.path(previous).exists(), "the node lost its state");
 }
 
 #[test]
@@ -87,4 +89,47 @@ fn a_node_whose_disk_is_full_still_hands_over_its_backlog_and_goes_on_once_there
     filler.set_len(0).unwrap();
     fleet.write_minutes(&NODES, 4..6);
     fleet.assert_sums(&[3; 5]);
+}
+
+#[test]
+fn a_restored_master_is_filled_again_though_nothing_new_comes() {
+    let mut fleet = Fleet::with_backup_of("cloud");
+    fleet.copy_folder("backup", "cloud");
+    fleet.site.start(&["cloud"]);
+    fleet.site.logged("cloud", "an old copy");
+    fleet.assert_sums(&[3; 4]);
+}
+
+#[test]
+fn a_pinned_graph_begins_again_when_a_host_has_lost_its_disk() {
+    let mut fleet = Fleet::new().started();
+    fleet.site.write("copy.toml", COPY);
+    fleet.submit("copy.toml");
+    fleet.write_minutes(&["a"], 0..3);
+    fleet.await_rows(COPY_FILE, 3);
+    fleet.site.kill("a");
+    fs::remove_dir_all(fleet.site.path(".jadeflow/hosts/a")).unwrap();
+    fleet.site.start(&["a"]);
+    fleet.write_minutes(&["a"], 1..5);
+    fleet.await_rows(COPY_FILE, 4);
+    fleet.await_rows(&format!("{COPY_FILE}.previous"), 3);
+}
+
+#[test]
+fn a_node_that_moves_to_another_cluster_counts_once() {
+    let mut fleet = Fleet::with_backup_of("b");
+    ["north", "south"].iter().for_each(|host| fleet.site.terminate(host));
+    fleet.site.edit(
+        "topology.toml",
+        "host = 'b'\ncluster = 'north'",
+        "host = 'b'\ncluster = 'south'",
+    );
+    fleet.site.start(&["north", "south", "b"]);
+    fleet
+        .site
+        .until("status --format json", |it| it.code == 0 && it.json()["graphs"][0]["parts"] == 6);
+    fleet.site.until("retire b", |it| it.code == 0);
+    fleet.write("b", &[(0, 0, 100)]);
+    fleet.write_minutes(&NODES, 5..8);
+    fleet.assert_sums(&[3; 7]);
 }

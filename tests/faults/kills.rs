@@ -14,15 +14,12 @@ use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use rand_pcg::Pcg64;
 
 use super::{
-    Fleet, HOSTS, NODES, Reading, TOTALS_FILE, Totals, pause, stamp, volume::Volume, write,
+    COPY, COPY_FILE, Fleet, HOSTS, NODES, Reading, TOTALS_FILE, Totals, pause, stamp,
+    volume::Volume, write,
 };
 use crate::support::eventually;
 
 const METERS: u32 = 4;
-/// Sends one node's rows across a link as they are.
-const COPY: &str = "
-    sources.power = { type = 'sensor', sensor = 'power', run_on = 'a' }
-    sinks.copy = { type = 'file', input = 'power', path = 'seen.csv', run_on = 'b' }";
 
 /// Each node's writes, in the order in which they were acknowledged.
 type Writes = BTreeMap<&'static str, Vec<Vec<Reading>>>;
@@ -134,9 +131,13 @@ fn check(fleet: &Fleet, writes: &Writes) -> (usize, usize) {
         };
         let stored = Vec::from_iter(readings.iter().map(line));
         assert_stored(fleet, node, &stored);
-        assert_seen_once(fleet, &format!("{node}/outputs/totals/{node}/seen.csv"), &stored);
+        assert_seen_once(
+            fleet,
+            &format!(".jadeflow/hosts/{node}/outputs/totals/{node}/seen.csv"),
+            &stored,
+        );
         if *node == "a" {
-            assert_seen_once(fleet, "b/outputs/copy/seen.csv", &stored);
+            assert_seen_once(fleet, COPY_FILE, &stored);
         }
     }
     eventually(|| compare(Vec::from_iter(fleet.totals()), Vec::from_iter(totals.clone())));
@@ -158,7 +159,7 @@ fn assert_stored(fleet: &Fleet, node: &str, wanted: &[Vec<String>]) {
 fn assert_seen_once(fleet: &Fleet, file: &str, wanted: &[Vec<String>]) {
     let ids = |rows: &[Vec<String>]| Vec::from_iter(rows.iter().map(|row| row[..2].to_vec()));
     eventually(|| {
-        let mut found = ids(&fleet.rows(&format!(".jadeflow/hosts/{file}")));
+        let mut found = ids(&fleet.rows(file));
         found.sort();
         compare(found, ids(wanted)).map_err(|difference| format!("{file}: {difference}"))
     });

@@ -28,6 +28,12 @@ const TOTALS: &str = "
     sinks.totals = { type = 'file', input = 'minutely', path = 'totals.csv' }
     sinks.seen = { type = 'file', input = 'power', path = 'seen.csv' }";
 
+/// Sends one node's rows across a link as they are.
+const COPY: &str = "
+    sources.power = { type = 'sensor', sensor = 'power', run_on = 'a' }
+    sinks.copy = { type = 'file', input = 'power', path = 'seen.csv', run_on = 'b' }";
+const COPY_FILE: &str = ".jadeflow/hosts/b/outputs/copy/seen.csv";
+
 /// A meter's number, the seconds since the start, and a value.
 type Reading = (u32, u64, u32);
 /// A count and a sum, by the window's start and the meter.
@@ -95,6 +101,13 @@ impl Fleet {
         let text = fs::read_to_string(self.site.path(file)).unwrap_or_default();
         let lines = text.split_inclusive('\n').skip(1).filter_map(|line| line.strip_suffix('\n'));
         lines.map(|line| line.split(',').map(String::from).collect()).collect()
+    }
+
+    #[track_caller]
+    fn await_rows(&self, file: &str, count: usize) -> Vec<Vec<String>> {
+        eventually(|| {
+            Some(self.rows(file)).filter(|rows| rows.len() == count).ok_or(file.to_owned())
+        })
     }
 
     /// The last revision of each window, where that is whole.

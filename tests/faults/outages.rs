@@ -3,16 +3,7 @@
 use std::time::Duration;
 
 use super::{Fleet, NODES, TOTALS, TOTALS_FILE};
-use crate::support::{assert_mentions, eventually};
-
-impl Fleet {
-    #[track_caller]
-    fn await_rows(&self, file: &str, count: usize) -> Vec<Vec<String>> {
-        eventually(|| {
-            Some(self.rows(file)).filter(|rows| rows.len() == count).ok_or(file.to_owned())
-        })
-    }
-}
+use crate::support::assert_mentions;
 
 #[test]
 fn a_window_that_closed_without_a_site_is_revised_when_its_backlog_arrives() {
@@ -79,4 +70,18 @@ fn sigterm_passes_on_what_was_acknowledged_before_the_host_stops() {
     fleet.write_minutes(&["a"], 0..2000);
     fleet.site.terminate("a");
     assert_eq!(fleet.rows(".jadeflow/hosts/a/outputs/totals/a/seen.csv").len(), 2000);
+}
+
+#[test]
+fn a_file_that_is_not_the_sinks_own_is_set_aside_and_never_cut() {
+    let mut fleet = Fleet::new().started();
+    let seen = ".jadeflow/hosts/a/outputs/totals/a/seen.csv";
+    for (minute, ending) in [(0, "previous"), (1, "previous-2")] {
+        fleet.write_minutes(&["a"], minute..minute + 1);
+        fleet.await_rows(seen, 1);
+        fleet.site.terminate("a");
+        fleet.site.write(seen, &"someone's notes\n".repeat(50));
+        fleet.site.start(&["a"]);
+        fleet.await_rows(&format!("{seen}.{ending}"), 49);
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{self, Write},
+    io::{self, Read, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
 };
 
@@ -10,12 +10,18 @@ use jadeflow_flow::{Appender, Batch, Error, Position, Schema, codec};
 
 use crate::{format::Format, sink::cannot_write, writer::RowWriter};
 
-/// Its position is its length. One that was moved away, as by log rotation, is begun again.
+/// So many of a file's last bytes tell whether it is the one that was written.
+const TAIL_BYTES: u64 = 256;
+
+/// Its position is its length and its last bytes. One that was moved away, as by log rotation, is
+/// begun again. Any other file at its path is set aside, and never cut or overwritten.
 pub struct Growing {
     path: PathBuf,
     header: Vec<u8>,
     rows: RowWriter<Vec<u8>>,
 }
+
+type End = (u64, Vec<u8>);
 
 impl Growing {
     pub fn open(
@@ -24,20 +30,20 @@ impl Growing {
         format: Format,
         resume: Option<&Position>,
     ) -> io::Result<Self> {
-        let length = path.metadata().map_or(0, |file| file.len());
-        match resume.and_then(|resume| codec::decode::<u64>(&resume.0).ok()) {
-            Some(kept) if kept < length => File::options().write(true).open(path)?.set_len(kept)?,
-            None if length > 0 => fs::rename(path, path.with_added_extension("previous"))?,
+        let saved = resume.and_then(|resume| codec::decode::<End>(&resume.0).ok());
+        let length = length_of(path);
+        match saved.filter(|(kept, _)| (1..=length).contains(kept)) {
+            Some(end) if end == end_at(path, end.0)? => {
+                File::options().write(true).open(path)?.set_len(end.0)?
+            }
+            _ if length > 0 => set_aside(path)?,
             _ => {}
         }
         let mut rows = RowWriter::new(Vec::new(), schema, format)?;
         Ok(Self { path: path.into(), header: std::mem::take(rows.output()), rows })
     }
 
-    fn write(&mut self, batches: &[Batch]) -> io::Result<u64> {
-        if batches.is_empty() {
-            return Ok(self.path.metadata().map_or(0, |file| file.len()));
-        }
+    fn write(&mut self, batches: &[Batch]) -> io::Result<()> {
         let mut file = File::options().create(true).append(true).open(&self.path)?;
         let is_new = file.metadata()?.len() == 0;
         self.rows.output().clear();
@@ -50,14 +56,37 @@ impl Growing {
         if is_new {
             File::open(self.path.parent().unwrap_or(&self.path))?.sync_all()?;
         }
-        Ok(file.metadata()?.len())
+        Ok(())
     }
 }
 
 impl Appender for Growing {
     fn append(&mut self, batches: &[Batch]) -> Result<Position, Error> {
-        let length = self.write(batches);
-        let length = length.map_err(|cause| cannot_write(&self.path.to_string_lossy(), cause))?;
-        codec::encode(&length).map(Position)
+        let written = if batches.is_empty() { Ok(()) } else { self.write(batches) };
+        let end = written.and_then(|()| end_at(&self.path, length_of(&self.path)));
+        let end = end.map_err(|cause| cannot_write(&self.path.to_string_lossy(), cause))?;
+        codec::encode(&end).map(Position)
     }
+}
+
+fn length_of(path: &Path) -> u64 {
+    path.metadata().map_or(0, |file| file.len())
+}
+
+fn end_at(path: &Path, length: u64) -> io::Result<End> {
+    let mut tail = vec![0; length.min(TAIL_BYTES) as usize];
+    if length > 0 {
+        let mut file = File::open(path)?;
+        file.seek(SeekFrom::Start(length - tail.len() as u64))?;
+        file.read_exact(&mut tail)?;
+    }
+    Ok((length, tail))
+}
+
+/// Renames a file to `NAME.previous` or, where that is taken, to `NAME.previous-2` and so on.
+fn set_aside(path: &Path) -> io::Result<()> {
+    let endings = (2_u64..).map(|number| format!("previous-{number}"));
+    let mut names =
+        ["previous".to_owned()].into_iter().chain(endings).map(|it| path.with_added_extension(it));
+    names.find(|name| !name.exists()).map_or(Ok(()), |name| fs::rename(path, name))
 }

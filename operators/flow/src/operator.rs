@@ -1,6 +1,9 @@
 //! What every step of a graph can do.
 
-use std::{collections::BTreeSet, ops::RangeInclusive};
+use std::{
+    collections::BTreeSet,
+    ops::{Range, RangeInclusive},
+};
 
 use serde_bytes::ByteBuf;
 
@@ -104,6 +107,12 @@ pub trait Operator: Send {
     /// `time` on rests on no input before this. Without such a bound its output cannot be revised.
     fn reach(&self, time: Timestamp) -> Option<Timestamp> {
         (self.placement() == Placement::Local && !self.needs_order()).then_some(time)
+    }
+
+    /// In a live graph, the times about which it has learned better since the last call, because a
+    /// series that it had given up on has come back.
+    fn take_gap(&mut self) -> Option<Range<Timestamp>> {
+        None
     }
 
     /// The columns of an input that it needs to produce the `wanted` output columns. The time, and

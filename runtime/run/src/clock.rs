@@ -37,9 +37,11 @@ pub struct Clock {
     believed: Timestamp,
     /// The previous row's stamp, if it leapt too far to be believed alone.
     leap: Option<Timestamp>,
-    /// The time of day at which rows last came, and the longest wait for them so far.
+    /// The time of day at which rows last came, the longest wait for them that recurs, and when a wait
+    /// last came near that.
     heard_at: Timestamp,
     longest_pause: Duration,
+    paused_at: Timestamp,
 }
 
 impl Clock {
@@ -58,6 +60,7 @@ impl Clock {
             leap: None,
             heard_at: now,
             longest_pause: Duration::ZERO,
+            paused_at: now,
         }
     }
 
@@ -79,7 +82,13 @@ impl Clock {
             self.believed = self.latest;
             return;
         }
-        self.longest_pause = self.longest_pause.max(self.silence(now));
+        let pause = self.silence(now);
+        if 2 * pause >= self.longest_pause {
+            (self.longest_pause, self.paused_at) = (self.longest_pause.max(pause), now);
+        } else if now > self.paused_at + self.longest_pause {
+            // That was an outage, and not the source's rhythm.
+            (self.longest_pause, self.paused_at) = (pause, now);
+        }
         self.heard_at = now;
         for &time in times {
             let is_leap = |from: Timestamp| time > from + Self::LONGEST_STEP;
@@ -147,6 +156,15 @@ mod tests {
         let mut clock = live(minute(100));
         clock.observe(&[100, 100, 110].map(minute), minute(100));
         assert_eq!(clock.watermark(minute(100), Timestamp::MIN), minute(99));
+    }
+
+    #[test]
+    fn a_pause_that_does_not_recur_is_forgotten() {
+        let mut clock = live(minute(0));
+        for now in [0].into_iter().chain(600..=1201).map(minute) {
+            clock.observe(&[now, now], now);
+        }
+        assert_eq!(clock.watermark(minute(1220), Timestamp::MIN), minute(1219));
     }
 
     #[test]

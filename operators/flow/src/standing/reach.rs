@@ -53,6 +53,11 @@ impl Part {
         })
     }
 
+    /// The spans, since the last call, over which a step had given up on a series that has come back.
+    pub fn take_gaps(&mut self) -> Vec<Range<Timestamp>> {
+        self.built.dataflow.stages.iter_mut().filter_map(|it| it.operator.take_gap()).collect()
+    }
+
     /// The event time before which those sinks have had all their rows.
     pub fn emitted_until(&self) -> Timestamp {
         let dataflow = &self.built.dataflow;
@@ -65,15 +70,17 @@ impl Reach<'_> {
     /// Input from `time` on changes no output before this, and output from `time` on rests on no
     /// input before this.
     pub fn before(&self, time: Timestamp) -> Timestamp {
-        if [Timestamp::MIN, Timestamp::MAX].contains(&time) {
-            return time;
-        }
-        let mut reached = vec![time; self.part.built.dataflow.streams.len()];
-        for stage in &self.stages {
-            let earliest = stage.inputs.iter().map(|input| reached[*input]).min().unwrap_or(time);
-            reached[stage.output] = self.of(stage, earliest).unwrap_or(Timestamp::MIN);
-        }
-        reached.into_iter().min().unwrap_or(time)
+        let streams = self.part.built.dataflow.streams.len();
+        self.spread(vec![time; streams]).into_iter().min().unwrap_or(time)
+    }
+
+    /// Likewise for each outlet, given a time for each inlet.
+    pub fn at_outlets(&self, times: impl Iterator<Item = Timestamp>) -> Vec<Timestamp> {
+        let dataflow = &self.part.built.dataflow;
+        let mut reached = vec![Timestamp::MAX; dataflow.streams.len()];
+        self.part.entrances.iter().zip(times).for_each(|(stream, time)| reached[*stream] = time);
+        let reached = self.spread(reached);
+        dataflow.sinks.iter().map(|stream| reached[*stream]).collect()
     }
 
     /// The earliest time that does not reach back before `time`.
@@ -98,6 +105,21 @@ impl Reach<'_> {
     /// Whether a reading also changes what lies between it and its neighbours in its series.
     pub fn has_margin(&self) -> bool {
         self.stages.iter().any(|stage| stage.operator.margin() > Some(Margin::None))
+    }
+
+    /// Carries a time for each stream through the steps. A step whose state comes by a link begins
+    /// from the time of its own stream.
+    fn spread(&self, mut reached: Vec<Timestamp>) -> Vec<Timestamp> {
+        for stage in &self.stages {
+            let streams = stage.inputs.iter().chain([&stage.output]);
+            reached[stage.output] = match streams.map(|stream| reached[*stream]).min() {
+                Some(end @ (Timestamp::MIN | Timestamp::MAX)) => end,
+                earliest => {
+                    earliest.and_then(|time| self.of(stage, time)).unwrap_or(Timestamp::MIN)
+                }
+            };
+        }
+        reached
     }
 
     fn of(&self, Stage { operator, inputs, .. }: &Stage, time: Timestamp) -> Option<Timestamp> {

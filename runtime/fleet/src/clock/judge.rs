@@ -33,6 +33,8 @@ pub(super) enum Verdict {
     #[default]
     Pending,
     Right,
+    /// It has been behind since the start, so the estimate is no better.
+    Unset,
     Behind,
     /// It has been ahead for so long.
     Leapt(Duration),
@@ -48,10 +50,11 @@ impl Judge {
     /// Takes what the clock shows, `elapsed` after the last time.
     pub fn observe(&mut self, wall: Timestamp, elapsed: Duration) {
         (self.estimate, self.aged) = (self.estimate + elapsed, self.aged + elapsed);
-        let has_leapt = wall > self.estimate + LEAP;
+        let (is_behind, has_leapt) = (wall + SETBACK < self.mark, wall > self.estimate + LEAP);
         self.verdict = match self.verdict {
-            _ if wall + SETBACK < self.mark => Verdict::Behind,
-            Verdict::Right if has_leapt => Verdict::Leapt(Duration::ZERO),
+            Verdict::Pending | Verdict::Unset if is_behind => Verdict::Unset,
+            _ if is_behind => Verdict::Behind,
+            Verdict::Right | Verdict::Behind if has_leapt => Verdict::Leapt(Duration::ZERO),
             Verdict::Leapt(lasted) if has_leapt && lasted + elapsed < PROBATION => {
                 Verdict::Leapt(lasted + elapsed)
             }
@@ -87,7 +90,7 @@ mod tests {
     #[test]
     fn a_clock_behind_its_mark_is_doubted_until_it_is_set() {
         let booted = after(&[(0, 0), (30, 30)]);
-        assert_eq!((booted.verdict, booted.estimate), (Verdict::Behind, minute(1030)));
+        assert_eq!((booted.verdict, booted.estimate), (Verdict::Unset, minute(1030)));
         assert_eq!(after(&[(0, 0), (30, 30), (9000, 1)]).verdict, Verdict::Right);
         assert_eq!(after(&[(1000, 0), (990, 0), (1000, 10)]).verdict, Verdict::Right);
     }
@@ -96,6 +99,7 @@ mod tests {
     fn a_leap_is_believed_only_if_it_lasts() {
         let leap = [(1000, 0), (9000, 1), (9009, 9)];
         assert_eq!(after(&leap).estimate, minute(1010));
+        assert_eq!(after(&[(1000, 0), (900, 1), (9000, 1)]).estimate, minute(1002));
         let undone = after(&[&leap[..], &[(1011, 1)]].concat());
         assert_eq!((undone.verdict, undone.mark), (Verdict::Right, minute(1011)));
         assert_eq!(after(&[&leap[..], &[(9010, 1)]].concat()).mark, minute(9010));

@@ -11,13 +11,12 @@ use jadeflow_flow::{
 use super::{Declared, Definition, Members, Seat, Site, build_part, sinks};
 use crate::{Offer, Refusal, offer};
 
-/// Also returns why its windows cannot be revised, if they cannot.
 pub(super) fn admit(
     site: &Site,
     members: &Members,
     name: &str,
     mut plan: Plan,
-) -> Result<(Definition, Option<String>), Refusal> {
+) -> Result<Definition, Refusal> {
     if !jadeflow_actors::is_valid_host_name(name) {
         return Err(Refusal::Invalid(
             "a graph's name is 1 to 63 ASCII letters, digits, '_' or '-'".to_owned(),
@@ -28,6 +27,7 @@ pub(super) fn admit(
         let (name, sinks) = (name.to_owned(), plan.sinks.clone());
         Declared::check_apart(&[Declared { name, sinks, folder: site.outputs.to_path_buf() }])?;
     }
+    plan.sinks.iter().try_for_each(|sink| sinks::check_format(sink, &site.registry))?;
     site.registry.pin(&mut plan);
     let seats = seats(site, members, &Pins::take(&mut plan.clone())?)?;
     let mut readers: Vec<(Post, Vec<&Offer>)> = Vec::new();
@@ -48,37 +48,41 @@ pub(super) fn admit(
             units.insert(part.source_id(*at).to_owned(), selection.unit.clone().or(unit));
         }
     }
-    let obstacle = match seats.is_empty() {
-        true => obstacle_to_revision(site, &plan)?,
-        false => Some("it is pinned".to_owned()),
-    };
-    let graph = Definition {
+    let (revision, (top, _)) =
+        (rand::random(), build_part(&plan, &site.registry, &Post::Master, None)?);
+    Ok(Definition {
         name: name.to_owned(),
         strand: 1,
-        revision: rand::random(),
+        lineage: revision,
+        revision,
+        via: String::new(),
         edition: 0,
-        revises: obstacle.is_none(),
+        revises: top.reach().is_ok(),
         submitted: site.clock.now(),
         plan: Arc::new(plan),
         units,
         seats,
-    };
-    let has_windows = graph.plan.steps.iter().any(|step| step.operator.contains("window"));
-    Ok((graph, obstacle.filter(|_| has_windows)))
+    })
 }
 
-fn obstacle_to_revision(site: &Site, plan: &Plan) -> Result<Option<String>, Error> {
+/// Why the windows that feed a plan's sinks cannot be revised. With no such windows there is no reason.
+pub(super) fn obstacle_to_revision(site: &Site, plan: &Plan) -> Result<Option<String>, Error> {
+    if Pins::take(&mut plan.clone())?.names().next().is_some() {
+        let has_windows = plan.steps.iter().any(|step| step.operator.ends_with("window"));
+        return Ok(has_windows.then(|| "it is pinned".to_owned()));
+    }
     let (top, _) = build_part(plan, &site.registry, &Post::Master, None)?;
-    let obstacle = top.reach().err();
-    for (outlet, schema) in top.windowed_sinks().filter(|_| obstacle.is_none()) {
-        if let (Err(clash), Outlet::Sink(sink, _)) =
+    for (outlet, schema) in top.windowed_sinks() {
+        if let Err(obstacle) = top.reach() {
+            return Ok(Some(obstacle));
+        } else if let (Err(clash), Outlet::Sink(sink, _)) =
             (Edition::schema(schema), &top.outlets()[outlet])
         {
             let advice = "a fleet adds `revision` and `status` to each window's row";
             return Err(Error::at(&["sinks", &plan.sinks[*sink].id], format!("{advice}: {clash}")));
         }
     }
-    Ok(obstacle)
+    Ok(None)
 }
 
 /// A pinned graph goes to a cluster, and may name it and its nodes. Any other goes to the Master.

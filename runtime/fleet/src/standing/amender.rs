@@ -19,11 +19,12 @@ use super::{Blueprint, outlets::Outlets, spans::Spans, tap::Tap};
 
 /// The span of time that one working-out covers at first. It adapts to the size of the result.
 const FIRST_WIDTH: i64 = Duration::from_hours(24).as_nanos() as i64;
+const NAP: Duration = Duration::from_millis(10);
 const USUAL_BYTES: usize = 1 << 20;
 
 /// Looks after one window of a graph.
 pub(super) struct Amender {
-    outlet: usize,
+    pub outlet: usize,
     link: Link,
     /// The window and what feeds it.
     plan: Plan,
@@ -39,6 +40,9 @@ pub(super) struct Stale {
     pub touched: Spans,
     /// The times on which they bear.
     due: Spans,
+    /// Panes before this went to another cluster.
+    floor: Option<Timestamp>,
+    pub is_resending: bool,
 }
 
 impl Amender {
@@ -72,6 +76,15 @@ impl Amender {
         (self.link.stream.clone(), self.stale.clone())
     }
 
+    pub fn send_history_again(&mut self, part: &Part) {
+        self.stale.due.add(self.stale.floor.unwrap_or(Timestamp::MIN)..part.sent(&self.link));
+        self.stale.is_resending = true;
+    }
+
+    pub fn disown_history(&mut self, part: &Part) {
+        self.stale.floor = Some(part.sent(&self.link));
+    }
+
     /// Sends new panes for some stale time that `part` has handed over. Returns whether there was any.
     pub fn amend(
         &mut self,
@@ -81,10 +94,12 @@ impl Amender {
     ) -> Result<bool, Error> {
         let (started, sent) = (Instant::now(), part.sent(&self.link));
         if started < self.resting_until {
-            return Ok(false);
+            // A rest is short, and nothing else would wake the part before its next heartbeat.
+            std::thread::sleep((self.resting_until - started).min(NAP));
+            return Ok(true);
         }
         let (reach, taps) = (self.model.reach().map_err(Error::Input)?, taps_of(&self.model, taps));
-        while let Some(mut span) = self.stale.touched.take_first(Timestamp::MAX, i64::MAX) {
+        while let Some(mut span) = self.stale.touched.take_first(Timestamp::MAX, None) {
             let touched = span.clone();
             for (_, tap) in taps.iter().filter(|_| reach.has_margin()) {
                 let wider = tap.neighbourhood(&touched)?;
@@ -95,16 +110,26 @@ impl Amender {
         // A pane that has lost readings to retention would come out smaller than it was.
         let expired = taps.iter().map(|(_, tap)| tap.expired_before()).max();
         let intact = reach.after(reach.after(expired.unwrap_or(Timestamp::MIN)));
-        if let Some(lost) = self.stale.due.take_first(intact, i64::MAX) {
-            self.give_up(blueprint, &lost, "retention has deleted some of their readings");
-            return Ok(true);
+        let floor = self.stale.floor.unwrap_or(Timestamp::MIN);
+        for (bound, cause) in
+            [(floor, "the node was in another cluster"), (intact, "retention has deleted readings")]
+        {
+            while let Some(lost) = self.stale.due.take_first(bound, None) {
+                self.give_up(blueprint, &lost, cause);
+            }
         }
-        let Some(span) = self.stale.due.take_first(sent, self.width) else {
+        let Some(span) = self.stale.due.take_first(sent, Some(self.width)) else {
             self.width = FIRST_WIDTH;
-            return Ok(false);
+            let is_done = std::mem::take(&mut self.stale.is_resending);
+            return if is_done {
+                outlets.push(self.outlet, &Item::Watermark(sent)).map(|()| true)
+            } else {
+                Ok(false)
+            };
         };
         let changed = reach.around(&span);
-        let (read, changed) = (reach.around(&changed), changed.start..changed.end.min(sent));
+        let (read, changed) =
+            (reach.around(&changed), changed.start.max(floor)..changed.end.min(sent));
         let outcome = catch_unwind(AssertUnwindSafe(|| self.work_out(blueprint, &taps, &read)));
         match outcome.unwrap_or_else(|_| Err(Error::Input("a step panicked".to_owned()))) {
             Ok(mut pieces) => {

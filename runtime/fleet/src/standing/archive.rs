@@ -14,6 +14,7 @@ use jadeflow_store::{Changes, Entry, Store};
 use serde::{Deserialize, Serialize};
 
 use super::Blueprint;
+use crate::Trouble;
 
 /// The most that is kept of whole panes, and again of those that still wait for a sender.
 const CAPACITY_BYTES: u64 = 256 << 20;
@@ -48,6 +49,8 @@ pub(super) struct Archive {
     senders: BTreeMap<String, Marks>,
     /// The panes that came too late even for a revision.
     pub late: u64,
+    title: String,
+    trouble: Trouble,
     store: Store,
     /// The store's lists: of the panes in force, and of new ones for closed times.
     current: String,
@@ -71,6 +74,8 @@ impl Archive {
             marks,
             senders,
             late,
+            title: format!("step {stream} of graph {}", blueprint.graph.name),
+            trouble: Trouble::default(),
             store: blueprint.site.store.clone(),
             current: blueprint.list(&format!("panes/{stream}")),
             amended: blueprint.list(&format!("amended/{stream}")),
@@ -79,6 +84,12 @@ impl Archive {
             written_bytes: AUDIT_GAP.0,
             audited: Instant::now(),
         }
+    }
+
+    pub fn discard(&self, changes: &mut Changes) {
+        [&self.current, &self.amended]
+            .iter()
+            .for_each(|list| changes.clear(list, i64::MIN..i64::MAX));
     }
 
     /// Panes that it has taken can be read once `changes` are applied.
@@ -120,10 +131,15 @@ impl Archive {
                 let span = span.start.max(frozen).max(self.marks.frozen)..span.end;
                 self.erase(sender, span.start..span.end.min(closed))?;
                 for (start, piece) in pieces {
-                    match span.contains(&start) {
-                        true => _ = self.unsaved.insert((start, sender.into()), piece.into_vec()),
-                        false => self.late += 1,
+                    if span.contains(&start) {
+                        self.unsaved.insert((start, sender.into()), piece.into_vec());
+                        continue;
                     }
+                    self.late += 1;
+                    let (title, bound) = (&self.title, span.start);
+                    self.trouble.report(format!(
+                        "{title} takes no more from {sender} for times before {bound}"
+                    ));
                 }
                 return Ok(());
             }

@@ -35,6 +35,8 @@ pub(super) enum Fault {
     Panic,
     /// This host has lost input that it had acknowledged, so the tier below must begin again.
     Gap,
+    /// For this reason, the whole graph must begin again.
+    Spoilt(&'static str),
 }
 
 /// Builds a plan's part for a post.
@@ -76,8 +78,9 @@ impl Fault {
     pub fn details(&self) -> &str {
         match self {
             Self::Failed(details, _) => details,
+            Self::Spoilt(cause) => cause,
             Self::Panic => "a step has panicked",
-            Self::Gap => "its store is an old copy, so the tier below begins again from history",
+            Self::Gap => "its store is an old copy, so the tier below must send again",
         }
     }
 

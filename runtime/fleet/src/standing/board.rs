@@ -67,9 +67,9 @@ impl Board {
             {
                 let Released { links, is_stalled } = &*released.borrow_and_update();
                 match links.get(&link)? {
-                    outbox if outbox.has_items_after(taken) => break outbox.clone(),
+                    outbox if outbox.has_news_for(taken) => break outbox.clone(),
                     _ if *is_stalled => return None,
-                    outbox if !waits => break outbox.clone(),
+                    outbox if !waits && outbox.next_after(taken).is_some() => break outbox.clone(),
                     _ => {}
                 }
             }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use jadeflow_flow::{
     Error, Timestamp,
-    standing::{Part, Post},
+    standing::{Outlet, Part, Post},
 };
 use jadeflow_run::Timing;
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,8 @@ use super::{
     outlets::Outlets,
     tap::{self, SavedTap, Tap},
 };
+
+const FAR_AHEAD: Duration = Duration::from_hours(1);
 
 pub(super) struct Intake {
     taps: Vec<Tap>,
@@ -52,6 +54,10 @@ impl Intake {
                 }
             }
         }
+        let latest = part.own_selections().iter().map(|at| part.watermark_of(*at));
+        if latest.filter(|it| *it < Timestamp::MAX).max() > Some(site.clock.now() + FAR_AHEAD) {
+            return Err(Fault::Spoilt("a node's clock has been set back behind its watermark"));
+        }
         dormant.retain(|source, _| absent.iter().any(|at| part.source_id(*at) == source));
         let amenders = match graph.revises && *post == Post::Node {
             true => Amender::all(blueprint, part, &taps, stale)?,
@@ -71,20 +77,33 @@ impl Intake {
         self.taps.iter().for_each(Tap::release);
     }
 
+    /// Has every pane that `part` has handed over sent again. Returns whether that can be done.
+    pub fn send_history_again(&mut self, part: &Part) -> bool {
+        self.amenders.iter_mut().for_each(|amender| amender.send_history_again(part));
+        self.amenders.len() == part.outlets().iter().filter_map(Outlet::link).count()
+    }
+
+    /// Has none of those panes ever sent again.
+    pub fn disown_history(&mut self, part: &Part) {
+        self.amenders.iter_mut().for_each(|amender| amender.disown_history(part));
+    }
+
+    /// Whether an outlet's watermark must wait for panes before it.
+    pub fn is_resending(&self, outlet: usize) -> bool {
+        self.amenders.iter().any(|it| it.outlet == outlet && it.stale.is_resending)
+    }
+
     /// Gives a turn to the tap that is furthest behind and has readings. Returns whether any had.
     pub fn feed(&mut self, part: &mut Part, now: Timestamp) -> Result<bool, Error> {
         self.absent.iter().try_for_each(|absent| tap::advance_absent(part, *absent, now))?;
         self.taps.sort_by_key(Tap::latest);
-        for tap in &mut self.taps {
-            if let Some(missed) = tap.feed(part, now)? {
-                self.corrections += missed.corrections;
-                for amender in &mut self.amenders {
-                    missed.times.iter().for_each(|span| amender.stale.touched.add(span));
-                }
-                return Ok(true);
-            }
+        let fed =
+            self.taps.iter_mut().find_map(|tap| tap.feed(part, now).transpose()).transpose()?;
+        self.corrections += fed.as_ref().map_or(0, |missed| missed.corrections);
+        for span in fed.iter().flat_map(|missed| missed.times.iter()).chain(part.take_gaps()) {
+            self.amenders.iter_mut().for_each(|amender| amender.stale.touched.add(span.clone()));
         }
-        Ok(false)
+        Ok(fed.is_some())
     }
 
     /// Sends some panes again that have changed. Returns whether any had.

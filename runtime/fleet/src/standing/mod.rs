@@ -94,6 +94,8 @@ pub struct GraphStatus {
     pub waiting_bytes: u64,
     /// Why a part has failed. It is tried again.
     pub trouble: Option<String>,
+    /// Whether a part can go on only if all begin again from history.
+    is_spoilt: bool,
 }
 
 impl GraphStatus {
@@ -107,6 +109,7 @@ impl GraphStatus {
         rejected: 0,
         waiting_bytes: 0,
         trouble: None,
+        is_spoilt: false,
     };
     const SILENT: Self = Self { silent: 1, watermark: Timestamp::MIN, ..Self::NOTHING };
 
@@ -125,6 +128,7 @@ impl GraphStatus {
             rejected: self.rejected.saturating_add(other.rejected),
             waiting_bytes: self.waiting_bytes.saturating_add(other.waiting_bytes),
             trouble: self.trouble.or(other.trouble),
+            is_spoilt: self.is_spoilt || other.is_spoilt,
         }
     }
 }
@@ -135,8 +139,12 @@ struct Definition {
     name: String,
     /// Tells it from the graph's other strands.
     strand: u32,
-    /// Parts of different revisions never meet, and one of a new revision begins from history.
+    /// Drawn where it was submitted. A part of a new lineage begins from history.
+    lineage: u64,
+    /// Drawn by the tier that hands it down. Parts of different revisions never meet.
     revision: u64,
+    /// The name of that tier.
+    via: String,
     /// Raised by each change that its parts' state outlasts.
     edition: u32,
     /// Whether its windows are kept in archives, and may be revised.

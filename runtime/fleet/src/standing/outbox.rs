@@ -86,12 +86,17 @@ impl Outbox {
         changes.clear(&self.list, 0..self.start as i64);
     }
 
-    pub fn discard(&self, changes: &mut Changes) {
+    /// Deletes all items, and begins a new incarnation.
+    pub fn discard(&mut self, changes: &mut Changes) {
         changes.clear(&self.list, 0..i64::MAX);
+        *self = Self::open(std::mem::take(&mut self.list), None);
     }
 
-    pub fn has_items_after(&self, taken: Option<Cursor>) -> bool {
+    /// Whether it has items that come after `taken`, or has let go of some that the receiver lacks.
+    pub fn has_news_for(&self, taken: Option<Cursor>) -> bool {
+        let is_behind = |it: Cursor| it.incarnation == self.incarnation && it.sequence < self.start;
         self.next_after(taken).is_some_and(|next| next < self.end)
+            || taken.map_or(self.start > 0, is_behind)
     }
 
     /// About `bytes` of the items that come after `taken`.
@@ -110,7 +115,7 @@ impl Outbox {
     }
 
     /// None if the receiver's history is not this outbox's.
-    fn next_after(&self, taken: Option<Cursor>) -> Option<u64> {
+    pub fn next_after(&self, taken: Option<Cursor>) -> Option<u64> {
         match taken.filter(|it| it.incarnation == self.incarnation && it.sequence >= self.start) {
             None => Some(self.start),
             Some(taken) => (taken.sequence <= self.end && taken == self.cursor(taken.sequence))
@@ -179,7 +184,7 @@ mod tests {
 
             let mut restored = Outbox::open("out".into(), Some(backup));
             push(&mut restored, &store, 0..made_since);
-            assert!(!restored.has_items_after(Some(taken)));
+            assert!(!restored.has_news_for(Some(taken)));
             assert!(restored.acknowledge(taken, &store).unwrap());
             let again = restored.parcel_after(Some(taken), 1000, &store).unwrap();
             assert_ne!(again.start.incarnation, taken.incarnation);

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
-    Blueprint, Fault,
+    Blueprint,
     outbox::{Cursor, Outbox},
     sinks,
 };
@@ -52,8 +52,7 @@ struct Delivery {
     /// After a crash, the sink takes back what came after this, and is given it again.
     position: Option<Position>,
     appender: Option<Box<dyn Appender>>,
-    /// Its last failure, and when that was.
-    fault: Option<(Fault, Instant)>,
+    failed_at: Option<Instant>,
     trouble: Trouble,
 }
 
@@ -65,14 +64,14 @@ impl Outlets {
     ) -> Result<Self, Error> {
         let mut exit = |name: String, link, sink: Option<(Step, Schema)>| {
             let (outbox, position) = saved.remove(&name).unzip();
-            let (position, appender, fault, trouble) =
+            let (position, appender, failed_at, trouble) =
                 (position.flatten(), None, None, Trouble::default());
             let sink = sink.map(|(step, schema)| Delivery {
                 step,
                 schema,
                 position,
                 appender,
-                fault,
+                failed_at,
                 trouble,
             });
             Exit { outbox: Outbox::open(blueprint.list(&name), outbox), name, link, sink }
@@ -96,7 +95,7 @@ impl Outlets {
         let rejects = Step::new("rejected", "file", &json!({ "path": path }));
         exits.push(exit("rejected".to_owned(), None, Some((rejects, Reject::schema()))));
         let mut changes = Changes::default();
-        saved.values().for_each(|(left_over, _)| left_over.discard(&mut changes));
+        saved.values_mut().for_each(|(left_over, _)| left_over.discard(&mut changes));
         Ok(Self { exits, tally, changes })
     }
 
@@ -108,6 +107,12 @@ impl Outlets {
             (exit.name.clone(), (exit.outbox.clone(), position))
         };
         SavedOutlets(self.exits.iter().map(save).collect(), self.tally)
+    }
+
+    /// Drops what waits on links, since those who were to take it are gone.
+    pub fn begin_links_afresh(&mut self) {
+        let links = self.exits.iter_mut().filter(|exit| exit.link.is_some());
+        links.for_each(|exit| exit.outbox.discard(&mut self.changes));
     }
 
     pub fn push(&mut self, outlet: usize, item: &Item) -> Result<(), Error> {
@@ -138,9 +143,10 @@ impl Outlets {
         self.exits.iter().filter_map(|it| Some((it.link.clone()?, it.outbox.clone()))).collect()
     }
 
-    /// Why a sink takes nothing.
-    pub fn fault(&self) -> Option<&Fault> {
-        self.exits.iter().find_map(|exit| Some(&exit.sink.as_ref()?.fault.as_ref()?.0))
+    /// The id of a sink that takes nothing.
+    pub fn failing_sink(&self) -> Option<&str> {
+        let mut sinks = self.exits.iter().flat_map(|exit| &exit.sink);
+        Some(&sinks.find(|sink| sink.failed_at.is_some())?.step.id)
     }
 
     /// Returns whether a link has begun a new incarnation.
@@ -164,7 +170,7 @@ impl Outlets {
         let (mut has_moved, mut refused, own) = (false, Vec::new(), self.exits.len() - 1);
         for (number, Exit { outbox, sink, .. }) in self.exits.iter_mut().enumerate() {
             let Some(sink) = sink else { continue };
-            let is_resting = sink.fault.as_ref().is_some_and(|(_, at)| at.elapsed() < HEARTBEAT);
+            let is_resting = sink.failed_at.is_some_and(|at| at.elapsed() < HEARTBEAT);
             if is_resting || outbox.is_empty() && (sink.appender.is_some() || number == own) {
                 continue;
             }
@@ -172,13 +178,13 @@ impl Outlets {
             match sink.take_from(outbox, blueprint, &mut refused) {
                 Ok(rows) => {
                     self.tally.written += if number == own { 0 } else { rows };
-                    (has_moved, sink.fault) = (true, None);
+                    (has_moved, sink.failed_at) = (true, None);
                     sink.trouble.clear();
                 }
                 Err(error) => {
                     let (graph, id) = (&blueprint.graph.name, &sink.step.id);
                     sink.trouble.report(format!("graph {graph} keeps rows for sink {id}: {error}"));
-                    (sink.appender, sink.fault) = (None, Some((error.into(), Instant::now())));
+                    (sink.appender, sink.failed_at) = (None, Some(Instant::now()));
                     refused.truncate(refused_before);
                 }
             }

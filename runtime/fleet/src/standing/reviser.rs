@@ -42,11 +42,19 @@ pub(super) struct Bench<'a> {
 }
 
 impl Reviser {
-    pub fn open(blueprint: &Blueprint, part: &Part, saved: SavedReviser) -> Self {
+    pub fn open(
+        blueprint: &Blueprint,
+        part: &Part,
+        saved: SavedReviser,
+        changes: &mut Changes,
+    ) -> Self {
         let SavedReviser(mut saved, revisions) = saved;
         let open =
             |stream| Archive::open(blueprint, stream, saved.remove(stream).unwrap_or_default());
         let archives = part.inlets().iter().map(|link| &*link.stream).map(open).collect();
+        for (stream, left_over) in saved {
+            Archive::open(blueprint, &stream, left_over).discard(changes);
+        }
         Self { archives, revisions }
     }
 
@@ -76,8 +84,9 @@ impl Reviser {
             )?;
         } else {
             play(part, inlet, pieces(panes), marks.closed)?;
-            let edition = Edition { revision: 1, partial_from: self.partial_from(&reach(part)?) };
+            let partial_from = self.partial_from(&reach(part)?);
             for (outlet, rows) in windowed_rows(part)? {
+                let edition = Edition { revision: 1, partial_from: partial_from[outlet] };
                 let labelled = |rows| Item::Rows(edition.label(part.sink_schema(outlet), rows));
                 rows.iter().try_for_each(|rows| outlets.push(outlet, &labelled(rows)))?;
             }
@@ -112,16 +121,14 @@ impl Reviser {
         Bench { blueprint, part, outlets }: &mut Bench<'_>,
     ) -> Result<(), Error> {
         let reach = reach(part)?;
-        let earlier = Edition { revision: 0, partial_from: self.partial_from(&reach) };
+        let was_partial_from = self.partial_from(&reach);
         self.archives[inlet].marks = marks;
         self.revisions += 1;
-        let edition =
-            Edition { revision: 1 + self.revisions, partial_from: self.partial_from(&reach) };
-        if earlier.partial_from < edition.partial_from {
-            // Rows of other inlets, which may be further on, were partial because of this one.
-            let furthest = self.archives.iter().map(|archive| archive.marks.closed).max();
-            span.end = span.end.max(edition.partial_from.min(furthest.unwrap_or(span.end)));
-        }
+        let partial_from = self.partial_from(&reach);
+        // A sink's rows from other inlets, which may be further on, were partial because of this one.
+        let mended = was_partial_from.iter().zip(&partial_from).filter(|(was, is)| was < is);
+        let furthest = self.archives.iter().map(|archive| archive.marks.closed).max();
+        span.end = span.end.max(mended.map(|(_, is)| *is).max().min(furthest).unwrap_or(span.end));
         let mut read = reach.around(&reach.around(&span));
         // A window that is still open may hold the old panes. The new working then takes its place.
         let is_successor = part.emitted_until() < read.end;
@@ -138,6 +145,9 @@ impl Reviser {
         };
         let ((old, _), (new, successor)) = (replay(&Panes::new())?, replay(amended)?);
         for ((outlet, rows), old_rows) in new.into_iter().zip(old.values()) {
+            let earlier = Edition { revision: 0, partial_from: was_partial_from[outlet] };
+            let edition =
+                Edition { revision: 1 + self.revisions, partial_from: partial_from[outlet] };
             for rows in edition.changes(part.sink_schema(outlet), &rows, (earlier, old_rows)) {
                 outlets.tally.revised += rows.len() as u64;
                 outlets.push(outlet, &Item::Rows(rows))?;
@@ -171,9 +181,10 @@ impl Reviser {
         Ok(())
     }
 
-    fn partial_from(&self, reach: &Reach<'_>) -> Timestamp {
-        let gaps = self.archives.iter().map(|it| it.marks).filter(|it| it.whole < it.closed);
-        reach.before(gaps.map(|marks| marks.whole).min().unwrap_or(Timestamp::MAX))
+    /// For each outlet, the time from which its rows may lack a site.
+    fn partial_from(&self, reach: &Reach<'_>) -> Vec<Timestamp> {
+        let gap = |Marks { closed, whole, .. }| if whole < closed { whole } else { Timestamp::MAX };
+        reach.at_outlets(self.archives.iter().map(|archive| gap(archive.marks)))
     }
 }
 

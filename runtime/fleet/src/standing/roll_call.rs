@@ -34,7 +34,8 @@ impl RollCall {
                 })
             };
             let handed_down = |(id, Kept { held, .. }): (&String, &Kept)| {
-                (id.clone(), Definition { revision: held.revision_below, ..held.graph.clone() })
+                let (revision, via) = (held.revision_below, keeper.site.seat.to_string());
+                (id.clone(), Definition { revision, via, ..held.graph.clone() })
             };
             let assign = Assign {
                 versions: wanted

@@ -68,7 +68,9 @@ impl Runner {
             trouble.report(format!(
                 "graph {name} has failed on {seat}, and will be tried again: {details}"
             ));
-            *self.board.status.lock() = GraphStatus::failed(fault.for_others(seat));
+            let is_spoilt = matches!(fault, Fault::Spoilt(_));
+            *self.board.status.lock() =
+                GraphStatus { is_spoilt, ..GraphStatus::failed(fault.for_others(seat)) };
             self.board.has_gap.store(matches!(fault, Fault::Gap), Ordering::Relaxed);
             self.board.released.send_modify(|released| released.is_stalled = true);
             self.board.stopping.run_until_cancelled(sleep(retry)).await;
@@ -141,7 +143,7 @@ impl Runner {
         Ok(())
     }
 
-    /// Notes whether a sender is there, and returns its parcel if that holds anything.
+    /// Notes whether a sender is there, and returns its parcel.
     fn note(
         &self,
         sender: &str,
@@ -150,7 +152,7 @@ impl Runner {
     ) -> Option<Parcel> {
         if let Ok(Some(parcel)) = answer {
             absences.remove(sender);
-            return (!parcel.items.is_empty()).then_some(parcel);
+            return Some(parcel);
         }
         let absence = absences.entry(sender.to_owned());
         let (_, trouble) = absence.or_insert_with(|| (Instant::now(), Trouble::default()));

@@ -7,7 +7,7 @@ use std::{
 };
 
 use jadeflow_flow::{
-    Error, Mistakes, OpenSink, Step,
+    Error, Mistakes, OpenSink, Registry, Reject, Step,
     standing::{Pins, Post},
 };
 
@@ -84,4 +84,17 @@ pub(super) fn check_confined(sink: &Step) -> Result<(), Error> {
     }
     let rule = "unless its host's own topology names the graph, a sink is a file with a relative path and no \"..\"";
     Err(Error::at(&["sinks", &sink.id], rule))
+}
+
+/// Refuses a file that no host could keep writing. Its folder is for its own host to judge.
+pub(super) fn check_format(sink: &Step, registry: &Registry) -> Result<(), Error> {
+    let name = path_of(sink).and_then(|path| Some(path.file_name()?.to_str()?.to_owned()));
+    let Some(name) = name.filter(|_| sink.operator == "file") else { return Ok(()) };
+    let (mut step, mut mistakes) = (sink.clone(), Mistakes::default());
+    step.take(&[Pins::KEY]);
+    step.set("path", name.into());
+    let folder = tempfile::tempdir().map_err(|cause| Error::Failed(cause.to_string()))?;
+    let configured = registry.configure_sink(&step, folder.path(), &mut mistakes);
+    let opened = mistakes.or_ok(configured)?.open_appender(&Reject::schema(), None);
+    opened.map(drop).map_err(|error| error.under(&["sinks", &sink.id]))
 }

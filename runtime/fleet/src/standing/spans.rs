@@ -14,6 +14,9 @@ pub(super) struct Spans(BTreeMap<Timestamp, Timestamp>);
 
 impl Spans {
     pub fn add(&mut self, Range { mut start, mut end }: Range<Timestamp>) {
+        if start >= end {
+            return;
+        }
         while let Some((&from, &to)) = self.0.range(..=end + SLACK).next_back()
             && to + SLACK >= start
         {
@@ -24,10 +27,10 @@ impl Spans {
     }
 
     /// Takes out the earliest times that lie before `bound`, up to `width` nanoseconds of them.
-    pub fn take_first(&mut self, bound: Timestamp, width: i64) -> Option<Range<Timestamp>> {
+    pub fn take_first(&mut self, bound: Timestamp, width: Option<i64>) -> Option<Range<Timestamp>> {
         let (start, end) =
             self.0.first_entry().filter(|first| *first.key() < bound)?.remove_entry();
-        let cut = end.min(bound).min(start.shifted(width.max(1)));
+        let cut = end.min(bound).min(width.map_or(end, |width| start.shifted(width.max(1))));
         self.0.extend((cut < end).then_some((cut, end)));
         Some(start..cut)
     }

@@ -2,9 +2,13 @@
 //!
 //! A graph runs as one or more strands. A sink whose sources and steps are all unchanged stays in its
 //! strand, and so keeps their state and its own place. The other sinks make a new strand, which
-//! begins from the stored history, so no step ever has half of its input.
+//! begins from the stored history, so no step ever has half of its input. Sinks whose windows cannot
+//! be revised have strands of their own, so that they hold up no others.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use jadeflow_flow::{Plan, Selection, Step, codec, standing::Pins};
 use serde::{Deserialize, Serialize};
@@ -19,8 +23,8 @@ pub struct Submitted {
     pub kept: BTreeSet<String>,
     /// Those that begin from the stored history.
     pub begun: BTreeSet<String>,
-    /// Why its windows wait for every site and are never revised, if they do.
-    pub never_revised: Option<String>,
+    /// The sinks whose windows wait for every site and are never revised, each with the reason.
+    pub never_revised: BTreeMap<String, String>,
 }
 
 impl Definition {

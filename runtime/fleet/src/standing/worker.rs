@@ -10,12 +10,12 @@ use std::{
 
 use jadeflow_flow::{
     Error, codec,
-    standing::{Link, Part, Post, SavedPart},
+    standing::{Item, Link, Part, Post, SavedPart},
 };
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Blueprint, Fault, GraphStatus,
+    Blueprint, Definition, Fault, GraphStatus,
     intake::{Intake, SavedIntake},
     outbox::{Cursor, Outbox, Parcel},
     outlets::{Outlets, SavedOutlets, Tally},
@@ -54,7 +54,10 @@ pub(super) struct Worker {
 
 #[derive(Default, Serialize, Deserialize)]
 struct Books {
+    /// Those of the graph's definition, as it last ran.
+    lineage: u64,
     revision: u64,
+    via: String,
     /// By the stream and the sender.
     taken: BTreeMap<(String, String), Cursor>,
     /// What the tier below knew the graph by when that was taken.
@@ -77,39 +80,68 @@ pub(super) struct Events {
 }
 
 impl Worker {
-    /// Goes on from the last commit of this revision, if there is one.
+    /// Goes on from the last commit, if there is one that fits.
     pub fn open(blueprint: Blueprint) -> Result<Self, Fault> {
-        let Blueprint { site, graph, post, record, revision_below } = &blueprint;
-        let mut saved = site.store.load::<Saved>(record).map_err(Error::from)?;
-        if saved.take_if(|saved| saved.0.revision != graph.revision).is_some() {
+        let Blueprint { site, graph, post, record, .. } = &blueprint;
+        if let Some(saved) = site.store.load::<Saved>(record).map_err(Error::from)? {
+            let Books { lineage, revision, via, .. } = &saved.0;
+            let (is_current, has_moved) = (*revision == graph.revision, *via != graph.via);
+            if is_current || *lineage == graph.lineage && *post == Post::Node {
+                let mut worker = Self::resume(blueprint.clone(), saved)?;
+                if is_current || worker.meet_new_cluster(has_moved)? {
+                    return Ok(worker);
+                }
+            }
             site.store.remove(record).map_err(Error::from)?;
         }
-        let Saved(mut books, part, intake, reviser, outlets) = saved.unwrap_or_default();
+        Self::resume(blueprint, Saved::default())
+    }
+
+    fn resume(
+        blueprint: Blueprint,
+        Saved(books, part, intake, reviser, outlets): Saved,
+    ) -> Result<Self, Fault> {
+        let Blueprint { site, graph, post, revision_below, .. } = &blueprint;
         let built = blueprint.build(part).map_err(|error| Fault::public(error.to_string()));
-        let (mut part, timings) = built?;
+        let ((mut part, timings), mut taken) = (built?, books.taken);
+        let mut outlets = Outlets::open(&blueprint, &part, outlets)?;
         let mut reviser = (graph.revises && *post != Post::Node)
-            .then(|| Reviser::open(&blueprint, &part, reviser));
+            .then(|| Reviser::open(&blueprint, &part, reviser, &mut outlets.changes));
         if books.revision_below != *revision_below {
-            let archives = reviser.iter_mut().flat_map(|reviser| &mut reviser.archives);
-            for archive in archives {
-                books.taken.keys().for_each(|(_, sender)| archive.distrust(sender));
+            for archive in reviser.iter_mut().flat_map(|reviser| &mut reviser.archives) {
+                taken.keys().for_each(|(_, sender)| archive.distrust(sender));
             }
-            books.taken.clear();
+            taken.clear();
         }
-        (books.revision, books.revision_below) = (graph.revision, *revision_below);
+        let Definition { lineage, revision, via, .. } = graph.clone();
         Ok(Self {
             patience: timings.iter().map(|(_, patience)| *patience).min().unwrap_or_default(),
             intake: Intake::open(&blueprint, &mut part, &timings, intake)?,
-            outlets: Outlets::open(&blueprint, &part, outlets)?,
+            books: Books { lineage, revision, via, taken, revision_below: *revision_below },
             is_cramped: !site.store.has_room(),
             blueprint,
             part,
             reviser,
-            books,
+            outlets,
             opened: Instant::now(),
             unsaved_since: None,
             resting_until: Instant::now(),
         })
+    }
+
+    /// Lets a node keep its state under a cluster that has none of its panes. If it `has_moved`, those
+    /// count already, by way of its old cluster. If not, it must be able to send them again.
+    fn meet_new_cluster(&mut self, has_moved: bool) -> Result<bool, Error> {
+        self.outlets.begin_links_afresh();
+        if !has_moved {
+            return Ok(self.intake.send_history_again(&self.part));
+        }
+        self.intake.disown_history(&self.part);
+        for (number, outlet) in self.part.outlets().iter().enumerate() {
+            let reached = outlet.link().map(|link| Item::Watermark(self.part.sent(link)));
+            reached.iter().try_for_each(|reached| self.outlets.push(number, reached))?;
+        }
+        Ok(true)
     }
 
     /// Takes the place of one that has failed.
@@ -135,11 +167,11 @@ impl Worker {
         let archives = || self.reviser.iter().flat_map(|reviser| &reviser.archives);
         let closed = archives().map(|archive| archive.marks.closed).min();
         let Tally { written, revised, rejected } = self.outlets.tally;
-        let seat = &self.blueprint.site.seat;
-        let fault = self.outlets.fault().map(|fault| fault.for_others(seat));
+        let kind = self.blueprint.site.seat.kind();
+        let failing = |id| format!("sink {id} cannot be written on a {kind}, whose log says why");
+        let full = self.is_cramped.then(|| format!("a {kind}'s disk is full"));
         GraphStatus {
             parts: 1,
-            silent: 0,
             watermark: closed.unwrap_or_else(|| self.part.watermark()),
             late: self.part.late()
                 + self.intake.corrections
@@ -148,7 +180,8 @@ impl Worker {
             revised,
             rejected,
             waiting_bytes: self.outlets.waiting_bytes(),
-            trouble: self.is_cramped.then(|| format!("a {}'s disk is full", seat.kind())).or(fault),
+            trouble: full.or(self.outlets.failing_sink().map(failing)),
+            ..GraphStatus::NOTHING
         }
     }
 
@@ -246,9 +279,10 @@ impl Worker {
         let is_reborn = taken.is_some_and(|taken| taken.incarnation != parcel.start.incarnation);
         let has_gap =
             !is_reborn && taken.map_or(parcel.start.sequence > 0, |it| it != parcel.start);
-        if (has_gap || is_reborn) && matches!(self.blueprint.post, Post::Pinned(_)) {
-            let cause = "a host has lost its store, or has an old copy; remove the graph and submit it again";
-            return Err(Fault::public(cause.to_owned()));
+        if parcel.items.is_empty() && !has_gap {
+            return Ok(());
+        } else if (has_gap || is_reborn) && matches!(self.blueprint.post, Post::Pinned(_)) {
+            return Err(Fault::Spoilt("a host has lost its store, or has an old copy"));
         } else if has_gap {
             return Err(Fault::Gap);
         }
@@ -293,11 +327,11 @@ impl Worker {
             let Some(reviser) = self.reviser.as_mut().filter(|_| has_room) else { continue };
             let (blueprint, part, outlets) = (&self.blueprint, &mut self.part, &mut self.outlets);
             let bench = Bench { blueprint, part, outlets };
-            if if revises {
-                reviser.revise(inlet, bench)
-            } else {
-                reviser.close(inlet, away, bench)
-            }? {
+            let has_worked = match revises {
+                true => reviser.revise(inlet, bench)?,
+                false => reviser.close(inlet, away, bench)?,
+            };
+            if has_worked {
                 self.commit()?;
                 has_changed = true;
             }
@@ -307,9 +341,11 @@ impl Worker {
 
     fn queue_output(&mut self) -> Result<(), Error> {
         self.outlets.set_aside(&self.part.take_rejects())?;
-        self.part
-            .take_output()?
-            .iter()
-            .try_for_each(|(outlet, item)| self.outlets.push(*outlet, item))
+        for (outlet, item) in self.part.take_output()? {
+            if !(matches!(item, Item::Watermark(_)) && self.intake.is_resending(outlet)) {
+                self.outlets.push(outlet, &item)?;
+            }
+        }
+        Ok(())
     }
 }

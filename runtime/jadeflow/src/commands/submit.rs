@@ -48,8 +48,8 @@ fn explain(Submitted { kept, begun, never_revised, .. }: &Submitted) {
             eprintln!("{fate}: {}.", Vec::from_iter(ids.iter().cloned()).join(", "));
         }
     }
-    if let Some(cause) = never_revised {
-        eprintln!("note: its windows wait for every site and are never revised, since {cause}");
+    for (sink, cause) in never_revised {
+        eprintln!("note: {sink} waits for every site and is never revised, since {cause}");
     }
 }
 

@@ -94,9 +94,13 @@ impl Rules {
         Ok(Self { kind: Some(kind), interval, conversion, ..self.clone() })
     }
 
+    pub fn is_counter(&self) -> bool {
+        self.kind == Some(Kind::Counter)
+    }
+
     /// A counter's highest value may lie any way back.
     pub fn margin(&self) -> Margin {
-        if self.kind == Some(Kind::Counter) { Margin::Whole } else { Margin::Near }
+        if self.is_counter() { Margin::Whole } else { Margin::Near }
     }
 
     /// Three stated intervals are a gap, as three usual steps are.
@@ -109,7 +113,7 @@ impl Meter {
     pub fn push(&mut self, (time, value): (Timestamp, f64), rules: &Rules) -> Result<(), Error> {
         let untold = || Error::Input("set `kind` and `unit`: no node has told them".to_owned());
         let conversion = rules.conversion.ok_or_else(untold)?;
-        if !value.is_nan() || rules.kind != Some(Kind::Counter) {
+        if !value.is_nan() || !rules.is_counter() {
             self.cadence.push((time, conversion.apply(value)));
         }
         Ok(())

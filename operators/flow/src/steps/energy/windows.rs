@@ -106,6 +106,10 @@ impl Tracker for Energy {
         Ok(Some(Self { rules, size, widens: self.widens }))
     }
 
+    fn fills_gaps(&self) -> bool {
+        self.rules.is_counter()
+    }
+
     fn margin(&self) -> Margin {
         self.rules.margin()
     }

@@ -56,6 +56,11 @@ pub(crate) trait Tracker: Sized + Send + 'static {
         Margin::Near
     }
 
+    /// Whether a reading tells what happened in the gap before it, however long that was.
+    fn fills_gaps(&self) -> bool {
+        false
+    }
+
     fn haste(&self) -> Haste {
         Haste::None
     }
@@ -135,6 +140,7 @@ pub(crate) struct Tracked<T: Tracker> {
     unsettled: Alarms,
     /// In a live graph whose keys keep changing, a series that is silent for so long may be dropped.
     forget: Length,
+    gap: Option<Range<Timestamp>>,
     around: Surroundings,
     gathered: Gathered,
     schema: Schema,
@@ -167,6 +173,7 @@ impl<T: Tracker> BuildOperator for Tracked<T> {
             due: Alarms::default(),
             unsettled: Alarms::default(),
             forget: settings.optional("forget").unwrap_or(Length::seconds(90 * 86_400)),
+            gap: None,
             around: Surroundings::in_zone(zone),
             gathered: Gathered { slots: Vec::new(), columns },
             schema,
@@ -184,7 +191,11 @@ impl<T: Tracker> Operator for Tracked<T> {
         let (slots, values) = (self.series.slots(&batch)?, self.value.evaluate(&batch));
         let times = batch.columns()[self.time_column].times();
         let (mut first, mut conflicts) = (0, Vec::new());
+        let notes_gaps = self.around.live_since.is_some() && self.tracker.fills_gaps();
         for run in slots.chunk_by(u32::eq) {
+            if notes_gaps {
+                self.note_gap(run[0], times[first]);
+            }
             self.visit(run[0], output, |tracker, (last, state), rows| {
                 (first..first + run.len()).try_for_each(|row| {
                     let reading = (times[row], values.numbers()[row]);
@@ -254,6 +265,10 @@ impl<T: Tracker> Operator for Tracked<T> {
         T::IS_REVISABLE.then(|| self.tracker.stamp(time, &self.around.zone))
     }
 
+    fn take_gap(&mut self) -> Option<Range<Timestamp>> {
+        self.gap.take()
+    }
+
     fn accepts(&self, meaning: &Meaning) -> Result<(), String> {
         self.tracker.suited_to(meaning).map(drop)
     }
@@ -317,6 +332,14 @@ impl<T: Tracker> Tracked<T> {
 
     fn reset_alarms(&mut self) {
         (0..self.series.states.len() as u32).for_each(|slot| self.set_alarms(slot));
+    }
+
+    /// Takes a series' next time. Rows before the floor have gone out without what that tells.
+    fn note_gap(&mut self, slot: u32, time: Timestamp) {
+        if let Some((last, _)) = self.series[slot].0.filter(|last| last.0 < self.around.floor) {
+            let gap = self.gap.get_or_insert(last..time);
+            *gap = gap.start.min(last)..gap.end.max(time.shifted(1));
+        }
     }
 
     /// Drops the series that have been silent `since` then, and have no row to come.

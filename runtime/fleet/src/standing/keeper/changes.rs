@@ -2,52 +2,60 @@
 
 use std::{collections::BTreeMap, sync::atomic::Ordering};
 
+use futures_util::future::join_all;
 use jadeflow_actors::Inside;
-use jadeflow_flow::{Error, Plan, unknown};
+use jadeflow_flow::{Error, Plan, Step, unknown};
 
-use super::{Held, Keeper, Kept, MAX_GRAPHS, Members, Origin, Site, save};
+use super::{Held, Keeper, Kept, MAX_GRAPHS, Members, Origin, Site, records};
 use crate::{
     Refusal, Trouble, off_thread,
     registration::HEARTBEAT,
     standing::{
-        Assign, Definition, Submit, Submitted, admission::admit, roll_call::RollCall, strands::ids,
+        Assign, Definition, Submit, Submitted,
+        admission::{admit, obstacle_to_revision},
+        roll_call::RollCall,
+        strands::ids,
     },
 };
 
-/// What is to run under each id, in the order in which to see to it. A sink's file is let go before
-/// another takes it.
+/// What is to run under each id.
 type Replacements = Vec<(String, Option<Held>)>;
 
-/// Stops a strand, and starts another in its place or none. The caller holds the turn.
-async fn replace(keeper: &Inside<Keeper>, id: String, held: Option<Held>) -> Result<(), Error> {
-    let (site, old, count) = keeper.with(|keeper, _| {
-        let old = keeper.graphs.get(&id).map(|old| old.board.clone());
-        (keeper.site.clone(), old, keeper.graphs.len())
+/// Stops strands, and starts others in their places or none, all or nothing. The caller holds the turn.
+async fn replace(keeper: &Inside<Keeper>, replacements: Replacements) -> Result<(), Error> {
+    if replacements.is_empty() {
+        return Ok(());
+    }
+    let (site, count, boards, old) = keeper.with(|keeper, _| {
+        let kept = replacements.iter().map(|(id, _)| (id, keeper.graphs.get(id)));
+        let boards = Vec::from_iter(kept.clone().filter_map(|(_, kept)| kept?.board.clone()));
+        let old = kept.map(|(id, kept)| (id.clone(), kept.map(|kept| kept.held.clone())));
+        (keeper.site.clone(), keeper.graphs.len(), boards, Replacements::from_iter(old))
     });
-    if old.is_none() && count >= MAX_GRAPHS {
-        return Err(Error::Limit(format!(
-            "a {} runs at most {MAX_GRAPHS} graphs",
-            site.seat.kind()
-        )));
+    let present = |list: &Replacements| list.iter().filter(|(_, held)| held.is_some()).count();
+    if count + present(&replacements) - present(&old) > MAX_GRAPHS {
+        let kind = site.seat.kind();
+        return Err(Error::Limit(format!("a {kind} runs at most {MAX_GRAPHS} graphs")));
     }
-    if let Some(board) = old.flatten() {
-        board.stopping.cancel();
-        board.stopped.cancelled().await;
-    }
-    let (saved_id, old) =
-        (id.clone(), keeper.with(|keeper, _| keeper.graphs.get(&id).map(|old| old.held.clone())));
-    // If the disk refuses the change, the old graph goes on.
-    let (outcome, kept) = off_thread(move || {
-        let outcome = save(&site, &saved_id, held.as_ref());
-        let held = if outcome.is_ok() { held } else { old };
-        Ok((outcome, held.map(|held| (held.selections(&site), held))))
+    boards.iter().for_each(|board| board.stopping.cancel());
+    join_all(boards.iter().map(|board| board.stopped.cancelled())).await;
+    // If the disk refuses the change, the old strands go on.
+    let (outcome, starting) = off_thread(move || {
+        let outcome = records::save(&site, &replacements);
+        let starting = if outcome.is_ok() { replacements } else { old };
+        let prepare =
+            |(id, held): (_, Option<Held>)| (id, held.map(|it| (it.selections(&site), it)));
+        Ok((outcome, Vec::from_iter(starting.into_iter().map(prepare))))
     })
     .await?;
     keeper.with(|keeper, context| {
-        keeper.graphs.remove(&id);
-        if let Some(runner) = kept.and_then(|(selections, held)| keeper.keep(id, selections, held))
-        {
-            context.spawn(runner.run(context.system().clone(), None));
+        for (id, strand) in starting {
+            keeper.graphs.remove(&id);
+            if let Some(runner) =
+                strand.and_then(|(selections, held)| keeper.keep(id, selections, held))
+            {
+                context.spawn(runner.run(context.system().clone(), None));
+            }
         }
         RollCall::call(keeper, context);
     });
@@ -79,9 +87,7 @@ pub(super) async fn submit(
         }
         None => (old.into_keys().map(|id| (id, None)).collect(), Submitted::default()),
     };
-    for (id, held) in replacements {
-        replace(keeper, id, held).await?;
-    }
+    replace(keeper, replacements).await?;
     Ok(outcome)
 }
 
@@ -91,9 +97,12 @@ fn compare(
     (name, plan, origin): (&str, Plan, Origin),
     old: BTreeMap<String, Held>,
 ) -> Result<(Replacements, Submitted), Refusal> {
-    let (whole, never_revised) = admit(site, members, name, plan)?;
-    let (mut outcome, mut replacements) =
-        (Submitted { never_revised, ..Submitted::default() }, vec![]);
+    let whole = admit(site, members, name, plan)?;
+    let (mut outcome, mut replacements) = (Submitted::default(), Vec::new());
+    for sink in &whole.plan.sinks {
+        let obstacle = obstacle_to_revision(site, &whole.plan.leading_to(|it| it == sink))?;
+        outcome.never_revised.extend(obstacle.map(|obstacle| (sink.id.clone(), obstacle)));
+    }
     let (mut carried_sinks, mut strand) = (Vec::new(), 1);
     for (id, held) in old {
         strand = strand.max(held.graph.strand + 1);
@@ -105,14 +114,16 @@ fn compare(
             replacements.push((id, carried.map(|graph| Held { graph, ..held })));
         }
     }
-    let rest = whole.plan.leading_to(|sink| !carried_sinks.contains(sink));
-    if !rest.sinks.is_empty() {
-        outcome.begun = ids(&rest).filter(|id| !outcome.kept.contains(id)).collect();
-        let (graph, never_revised) = admit(site, members, name, rest)?;
-        let (revision_below, graph) = (graph.revision, Definition { strand, ..graph });
-        let id = format!("{name} of {} #{strand}", site.seat);
-        replacements.push((id, Some(Held { graph, origin, revision_below })));
-        outcome.never_revised = never_revised;
+    for (is_revised, strand) in [true, false].into_iter().zip(strand..) {
+        let belongs = |sink: &Step| is_revised != outcome.never_revised.contains_key(&sink.id);
+        let rest = whole.plan.leading_to(|sink| belongs(sink) && !carried_sinks.contains(sink));
+        if !rest.sinks.is_empty() {
+            outcome.begun.extend(ids(&rest).filter(|id| !outcome.kept.contains(id)));
+            let graph = Definition { strand, ..admit(site, members, name, rest)? };
+            let (id, revision_below) =
+                (format!("{name} of {} #{strand}", site.seat), graph.revision);
+            replacements.push((id, Some(Held { graph, origin, revision_below })));
+        }
     }
     Ok((replacements, outcome))
 }
@@ -161,31 +172,46 @@ pub(super) async fn follow(keeper: &Inside<Keeper>, Assign { versions, definitio
                     .push((id, Some(Held { graph, origin: Origin::Parent, revision_below })));
             }
         }
-        replacements.sort_by_key(|(id, _)| !keeper.graphs.contains_key(id));
+        // Those that there is no room for stay silent, and hold up no other change.
+        let mut room = MAX_GRAPHS.saturating_sub(keeper.graphs.len());
+        replacements.retain(|(id, _)| {
+            keeper.graphs.contains_key(id)
+                || room.checked_sub(1).inspect(|less| room = *less).is_some()
+        });
         replacements
     });
-    replace_all(keeper, replacements).await;
+    replace_or_warn(keeper, replacements).await;
 }
 
-/// Has the tier below begin a graph again, whenever this seat's part finds that it has lost input.
-pub(super) async fn mend_gaps(keeper: &Inside<Keeper>) {
+/// Has the tier below send a strand's input again if this seat's part has lost some, and begins a
+/// strand that was submitted here again if a part's state is spoilt.
+pub(super) async fn mend(keeper: &Inside<Keeper>) {
     loop {
         tokio::time::sleep(HEARTBEAT).await;
         let _turn = keeper.with(|keeper, _| keeper.turn.clone()).lock_owned().await;
-        let mend = |(id, Kept { held, board, .. }): (&String, &Kept)| {
-            let mended =
-                || (id.clone(), Some(Held { revision_below: rand::random(), ..held.clone() }));
-            board.as_ref()?.has_gap.load(Ordering::Relaxed).then(mended)
-        };
-        let mended = keeper.with(|keeper, _| keeper.graphs.iter().filter_map(mend).collect());
-        replace_all(keeper, mended).await;
+        let mended = keeper.with(|keeper, _| {
+            let mend = |(id, kept): (&String, &Kept)| {
+                let (mut held, status) = (kept.held.clone(), keeper.status(id, kept));
+                held.revision_below = rand::random();
+                if held.origin != Origin::Parent && status.is_spoilt {
+                    let (name, cause) = (&held.graph.name, status.trouble.unwrap_or_default());
+                    tracing::warn!("graph {name} begins again from the stored history: {cause}");
+                    (held.graph.lineage, held.graph.revision) =
+                        (held.revision_below, held.revision_below);
+                    held.graph.submitted = held.graph.submitted.min(keeper.site.clock.now());
+                } else if !kept.board.as_ref()?.has_gap.load(Ordering::Relaxed) {
+                    return None;
+                }
+                Some((id.clone(), Some(held)))
+            };
+            keeper.graphs.iter().filter_map(mend).collect()
+        });
+        replace_or_warn(keeper, mended).await;
     }
 }
 
-async fn replace_all(keeper: &Inside<Keeper>, replacements: Replacements) {
-    for (id, held) in replacements {
-        if let Err(error) = replace(keeper, id.clone(), held).await {
-            tracing::warn!("cannot change graph {id}: {error}");
-        }
+async fn replace_or_warn(keeper: &Inside<Keeper>, replacements: Replacements) {
+    if let Err(error) = replace(keeper, replacements).await {
+        tracing::warn!("cannot change a graph: {error}");
     }
 }

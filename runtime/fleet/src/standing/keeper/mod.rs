@@ -1,16 +1,17 @@
 //! The actor that keeps one tier's standing graphs.
 
 mod changes;
+mod records;
 
 use std::{collections::BTreeMap, fmt, path::Path, sync::Arc};
 
 use jadeflow_actors::{Accepted, Actor, ActorRef, Context, Handler, Peer, Reply, System};
 use jadeflow_flow::{Error, Plan, Registry, Selection, standing::Post};
-use jadeflow_store::{Changes, Store};
+use jadeflow_store::Store;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, watch};
 
-use self::changes::{declare, follow, mend_gaps, submit};
+use self::changes::{declare, follow, mend, submit};
 use super::{
     Assign, Blueprint, Declared, Definition, Fault, GraphStatus, ListGraphs, Pull, Shelf, Submit,
     Version, board::Board, build_part, roll_call::RollCall, runner::Runner, worker::Worker,
@@ -61,7 +62,7 @@ pub(crate) struct Member {
 
 /// Keeps its graphs on the disk, so they go on after a restart whether or not its parent is there.
 pub struct Keeper {
-    site: Site,
+    pub(super) site: Site,
     parent_host: Option<String>,
     pub(super) members: watch::Receiver<Members>,
     /// By id: a graph's name, the seat to which it was submitted, and the strand.
@@ -143,9 +144,9 @@ impl Keeper {
         let (graphs, roll_call, opened, turn) = Default::default();
         let mut keeper =
             Self { site, parent_host, members, graphs, roll_call, wanted, opened, turn };
-        for (id, held) in keeper.site.store.load_all::<Held>(&record(&keeper.site, ""))? {
+        for (id, held) in records::load(&keeper.site)? {
             if held.origin == Origin::Topology && !keeper.wanted.contains_key(&held.graph.name) {
-                save(&keeper.site, &id, None)?;
+                records::save(&keeper.site, &[(id, None)])?;
             } else if let Some(runner) = keeper.keep(id, held.selections(&keeper.site), held) {
                 let worker = Worker::open(runner.blueprint.clone());
                 keeper.opened.push((runner, worker));
@@ -176,7 +177,7 @@ impl Keeper {
                 site: self.site.clone(),
                 graph: graph.clone(),
                 post,
-                record: state_record(&self.site, &id),
+                record: records::state(&self.site, &id),
                 revision_below: held.revision_below,
             },
             id: id.clone(),
@@ -209,26 +210,6 @@ impl Held {
     }
 }
 
-fn record(site: &Site, id: &str) -> String {
-    format!("graph/1/{}/{id}", site.seat)
-}
-
-fn state_record(site: &Site, id: &str) -> String {
-    format!("graph-state/1/{}/{id}", site.seat)
-}
-
-fn save(site: &Site, id: &str, held: Option<&Held>) -> Result<(), Error> {
-    match held {
-        Some(held) => site.store.save(&record(site, id), held)?,
-        None => {
-            let mut changes = Changes::default();
-            [record(site, id), state_record(site, id)].iter().for_each(|name| changes.remove(name));
-            site.store.apply(&changes)?;
-        }
-    }
-    Ok(())
-}
-
 impl Role for Keeper {
     const KIND: &'static str = "graphs";
 }
@@ -247,7 +228,7 @@ impl Actor for Keeper {
         }
         if !matches!(self.site.seat, Seat::Node(_)) {
             context.every(HEARTBEAT / 2, RollCall::call);
-            context.spawn_inside(mend_gaps);
+            context.spawn_inside(mend);
         }
     }
 }
@@ -287,17 +268,11 @@ impl Handler<Assign> for Keeper {
                 reply.send(keeper.with(|keeper, _| {
                     let given =
                         keeper.graphs.iter().filter(|(_, kept)| kept.held.origin == Origin::Parent);
-                    given
-                        .map(|(id, kept)| {
-                            (
-                                id.clone(),
-                                (
-                                    (kept.held.graph.revision, kept.held.graph.edition),
-                                    keeper.status(id, kept),
-                                ),
-                            )
-                        })
-                        .collect()
+                    let answer = |(id, kept): (&String, &Kept)| {
+                        let Definition { revision, edition, .. } = kept.held.graph;
+                        (id.clone(), ((revision, edition), keeper.status(id, kept)))
+                    };
+                    given.map(answer).collect()
                 }));
             });
         }

@@ -123,7 +123,9 @@ impl Fleet {
         let member =
             Member { seat: Seat::Master, host: String::new(), offers: [offer("a", kind)].into() };
         let members = [(String::new(), member)].into();
-        let (graph, _) = admit(&sites[5].2, &members, "graph", plan).unwrap();
+        let mut graph = admit(&sites[5].2, &members, "graph", plan).unwrap();
+        // The readings come as if live, so steps give up on a series as soon as they would then.
+        graph.submitted = START;
         let start = |(name, post, site)| {
             let (graph, record) = (graph.clone(), "state".to_owned());
             let blueprint = Blueprint { site, graph, post, record, revision_below: 0 };

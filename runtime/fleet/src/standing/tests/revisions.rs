@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use jadeflow_flow::{Job, Registry, Timestamp, Value as Cell, Zone, reading::Kind};
+use jadeflow_flow::{Job, Registry, Step, Timestamp, Value as Cell, Zone, reading::Kind};
 use jadeflow_run::JobFeed;
 use rand::{RngExt, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
 use serde_json::{Value, json};
@@ -63,6 +63,45 @@ fn a_correction_or_a_late_reading_revises_only_its_own_row() {
 }
 
 #[test]
+fn an_outage_revises_nothing_in_a_sink_of_shorter_windows_that_were_whole() {
+    let mut plan = plan(&json!([
+        window("long", "power", "4h", "sum(value)"),
+        window("hourly", "power", "1h", "sum(value)")
+    ]));
+    plan.sinks.push(Step::new("long", "file", &json!({ "path": "long.jsonl" })).after("long"));
+    let mut fleet = Fleet::new(plan, Kind::Gauge, Registry::default());
+    NODES
+        .iter()
+        .for_each(|node| fleet.commit(node, &[0, 60, 120, 180].map(|minute| ("m", minute, 1.0))));
+    fleet.settle();
+    fleet.away.insert("b".to_owned());
+    NODES.iter().for_each(|node| fleet.commit(node, &[("m", 240, 1.0)]));
+    fleet.settle();
+    fleet.away.clear();
+    fleet.settle();
+    assert_eq!((written(&fleet).len(), fleet.rows("long.jsonl").len()), (5, 2));
+}
+
+#[test]
+fn a_counter_that_comes_back_has_its_growth_spread_over_its_silence() {
+    let steps = json!([["used", "energy", "power", { "size": "1h" }], window("w", "used", "1h", "sum(energy)")]);
+    let mut fleet = Fleet::new(plan(&steps), Kind::Counter, Registry::default());
+    let mut history = History::new();
+    for (minute, node) in (0..1200).step_by(10).flat_map(|minute| NODES.map(|node| (minute, node)))
+    {
+        let keys =
+            ["m", "n"].into_iter().filter(|key| *key == "m" || !(100..900).contains(&minute));
+        let readings = Vec::from_iter(keys.map(|key| (key, minute, minute as f64)));
+        history.extend(readings.iter().map(|it| ((node, it.0, it.1), it.2)));
+        fleet.commit(node, &readings);
+        fleet.step(node);
+    }
+    fleet.end_streams();
+    assert_same(&last_revisions(&fleet), &answer(&steps, Kind::Counter, &history), "a gap");
+    assert!(fleet.workers["top"].1.status().revised > 0);
+}
+
+#[test]
 fn the_last_revisions_are_what_a_job_over_the_final_readings_answers() {
     let hourly = || window("hourly", "power", "1h", "sum(value)");
     let graphs = [
@@ -82,14 +121,17 @@ fn the_last_revisions_are_what_a_job_over_the_final_readings_answers() {
         let mut fleet = Fleet::new(plan(steps), kind, Registry::default());
         let history = disturb(&mut fleet, kind, seed);
         fleet.end_streams();
-        let (found, wanted) = (last_revisions(&fleet), answer(steps, kind, &history));
-        let is_close =
-            |(id, n): &(_, &f64)| found.get(*id).is_some_and(|it| (it - *n).abs() < 1e-9);
-        let wrong =
-            Vec::from_iter(wanted.iter().filter(|row| !is_close(row)).map(|r| (r, found.get(r.0))));
-        assert_eq!((wrong, found.len()), (vec![], wanted.len()), "{steps} with seed {seed}");
+        let wanted = answer(steps, kind, &history);
+        assert_same(&last_revisions(&fleet), &wanted, &format!("{steps} with seed {seed}"));
         assert!(fleet.workers["top"].1.status().revised > 0, "{steps} revised nothing");
     }
+}
+
+#[track_caller]
+fn assert_same(found: &Totals, wanted: &Totals, case: &str) {
+    let is_close = |(id, n): &(_, &f64)| found.get(*id).is_some_and(|it| (it - *n).abs() < 1e-9);
+    let wrong = wanted.iter().filter(|row| !is_close(row)).map(|row| (row, found.get(row.0)));
+    assert_eq!((Vec::from_iter(wrong), found.len()), (vec![], wanted.len()), "{case}");
 }
 
 /// Feeds the nodes for some hours, while readings are held back and corrected, and seats go away and
