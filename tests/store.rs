@@ -159,3 +159,25 @@ fn a_full_disk_gets_503_until_there_is_room_again() {
     assert_eq!((statuses, kept, later), ([503; 2], json!(0), (204, json!(400))));
     edge.site.logged("edge", "refused for now: the disk is full");
 }
+
+#[test]
+fn energy_is_the_same_for_any_number_of_series_and_a_replay_invents_no_silence() {
+    let mut edge = Edge::new("");
+    edge.site.edit(
+        "topology.toml",
+        "share_keys = true",
+        "share_keys = true\nunit = 'kW'\nkind = 'mean-power'",
+    );
+    edge = edge.started();
+    let line =
+        |at: u64| format!("power,meter=m{} watts=2 {}\n", at / 4, 1_704_067_200 + at % 4 * 3600);
+    assert_eq!(edge.write(&String::from_iter((0..40_000).map(line))), 204);
+    assert_eq!(edge.site.whole_answer("power --agg energy --timeout 60s")[0]["energy"], 80_000.0);
+
+    let graph = "sources.power = { type = 'sensor', sensor = 'power' }
+        steps.quiet = { type = 'silence', input = 'power', after = '90m' }
+        sinks.alerts = { type = 'file', input = 'quiet', path = 'alerts.csv' }";
+    edge.site.write("alerts.toml", graph);
+    edge.site.run("replay alerts.toml --node school --to 2024-01-01T01:30").succeeded();
+    assert_eq!(edge.site.read("alerts.csv").lines().count(), 1);
+}

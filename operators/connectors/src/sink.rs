@@ -47,6 +47,9 @@ impl FileSink {
                 "a sink writes CSV, JSON Lines or Parquet; name a .csv, .jsonl or .parquet file",
             );
         }
+        if extension.to_string_lossy().starts_with("sqlite") && settings.has("format") {
+            settings.refuse("path", "a sink never replaces a store");
+        }
         #[cfg(not(feature = "parquet"))]
         if format == Format::Parquet {
             settings.refuse(key, crate::format::NO_PARQUET);

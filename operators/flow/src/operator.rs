@@ -69,6 +69,9 @@ pub trait Operator: Send {
         Err(Error::Failed("this step takes no summaries".to_owned()))
     }
 
+    /// Tells such a step that each series comes whole before the next.
+    fn expect_series_in_turn(&mut self) {}
+
     /// Says, before the first row, that the graph keeps running. Rows before `since` are history.
     fn go_live(&mut self, _since: Timestamp) -> Haste {
         Haste::None

@@ -1,6 +1,6 @@
 //! Text as small integers, so that a key is hashed once and then indexes arrays.
 
-use std::{fmt, hash::BuildHasher, str::Utf8Error, sync::Arc};
+use std::{fmt, hash::BuildHasher, ops::Range, str::Utf8Error, sync::Arc};
 
 use foldhash::{HashMap, HashMapExt};
 use hashbrown::HashTable;
@@ -116,15 +116,38 @@ impl Translator {
         let ours = &mut self.known[0].1;
         ours.resize(dictionary.size.max(ours.len()), Self::UNSEEN);
         let ours = ours.as_mut_slice();
-        let translate = |id: &u32| {
+        let mut translate = |id: &u32| {
             let our_id = &mut ours[*id as usize];
             if *our_id == Self::UNSEEN {
                 *our_id = self.interner.intern(dictionary.get(*id));
             }
             *our_id
         };
-        ids.iter().map(translate).collect()
+        if !comes_in_runs(ids) {
+            return ids.iter().map(translate).collect();
+        }
+        let mut translated = Vec::with_capacity(ids.len());
+        runs(ids).for_each(|run| translated.resize(run.end, translate(&ids[run.start])));
+        translated
     }
+}
+
+/// Whether equal ids seem to stand together, as they do in a scan of one series after another.
+pub(crate) fn comes_in_runs(ids: &[u32]) -> bool {
+    let is_run_at = |start: usize| ids.get(start..start + 8).is_some_and(|it| *it == [it[0]; 8]);
+    is_run_at(0) || is_run_at(ids.len() / 2)
+}
+
+/// The rows of each run of equal ids.
+pub(crate) fn runs(ids: &[u32]) -> impl Iterator<Item = Range<usize>> {
+    let mut start = 0;
+    std::iter::from_fn(move || {
+        let (first, rest) = (*ids.get(start)?, &ids[start..]);
+        let blocks = rest.as_chunks::<16>().0.iter().take_while(|block| **block == [first; 16]);
+        let whole = 16 * blocks.count();
+        let end = start + whole + rest[whole..].iter().take_while(|id| **id == first).count();
+        Some(std::mem::replace(&mut start, end)..end)
+    })
 }
 
 /// Dictionaries of one lineage agree on every id that both have.

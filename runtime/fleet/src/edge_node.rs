@@ -243,8 +243,11 @@ impl Handler<Reserve> for EdgeNode {
 impl Handler<Ingest> for EdgeNode {
     fn handle(&mut self, ingest: Ingest, reply: Reply<Ingest>, context: &mut Context<Self>) {
         let Ingest { sensor, readings, progress } = ingest;
-        let Some(stored) = self.sensors.get(&sensor).map(|s| s.readings.clone()) else { return };
-        let commit = move || Ok((stored.commit(&readings, Some(&progress.encode()?))?, progress));
+        let Some(own) = self.sensors.get(&sensor) else { return };
+        let (stored, last) = (own.readings.clone(), own.progress.clone());
+        let commit = move || {
+            Ok((stored.commit(&readings, Some(&progress.prepare(&stored, &last)?))?, progress))
+        };
         context.then(off_thread(commit), move |node, outcome, context| {
             reply.send(outcome.map_err(|error| error.to_string()).map(|(changes, progress)| {
                 node.note(Stored { sensor, changes, progress }, context);

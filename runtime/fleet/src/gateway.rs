@@ -171,7 +171,9 @@ impl Writer {
             self.commit(doubt).map_err(|error| WriteError::Unavailable(error.to_string()));
         match &outcome {
             Err(error) => self.trouble.report(format!("writes are refused for now: {error}")),
-            Ok(()) if self.trouble.clear() => tracing::info!("writes are taken again"),
+            Ok(()) if waiting.iter().any(|it| it.0.readings > 0) && self.trouble.clear() => {
+                tracing::info!("writes are taken again")
+            }
             Ok(()) => {}
         }
         for (tally, reply) in waiting.drain(..) {
@@ -191,7 +193,8 @@ impl Writer {
                 let mut progress = target.progress.clone();
                 progress.read += readings.len() as u64;
                 progress.rejected.absorb(rejects);
-                news.push((target, readings, progress.encode()?, progress));
+                let position = progress.prepare(&target.readings, &target.progress)?;
+                news.push((target, readings, position, progress));
             }
         }
         let commits = news.iter().map(|(target, readings, position, _)| Commit {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jadeflow_actors::{Message, SendError};
-use jadeflow_flow::{Area, Error, Mistakes, Partial, Plan, Selection, Table};
+use jadeflow_flow::{Area, Error, Mistakes, Partial, Plan, Selection, Table, Timestamp};
 use jadeflow_schedule::{Budget, Slo};
 use serde::{Deserialize, Serialize};
 
@@ -158,6 +158,7 @@ pub struct Coverage(BTreeMap<Area, AreaCoverage>);
 struct AreaCoverage {
     share: f64,
     setback: Option<Setback>,
+    expired_before: Option<Timestamp>,
 }
 
 impl Coverage {
@@ -169,6 +170,11 @@ impl Coverage {
     /// The areas that did not answer in full, each with a reason.
     pub fn missing(&self) -> impl Iterator<Item = (&Area, Setback)> {
         self.0.iter().filter_map(|(area, coverage)| Some((area, coverage.setback?)))
+    }
+
+    /// The latest time in the range before which retention has deleted a node's readings.
+    pub fn expired_before(&self) -> Option<Timestamp> {
+        self.0.values().filter_map(|coverage| coverage.expired_before).max()
     }
 
     /// Whether all that was asked has answered. A service's coverage may leave nodes unasked.
@@ -183,8 +189,14 @@ impl Coverage {
 
     /// The coverage of one part that answered, or that met with `setback`.
     pub(crate) fn of(areas: impl IntoIterator<Item = Area>, setback: Option<Setback>) -> Self {
-        let coverage = AreaCoverage { share: setback.map_or(1.0, |_| 0.0), setback };
+        let coverage =
+            AreaCoverage { share: setback.map_or(1.0, |_| 0.0), setback, expired_before: None };
         Self(areas.into_iter().map(|area| (area, coverage)).collect())
+    }
+
+    /// The coverage of a node that answered, though retention may have deleted some of the range.
+    pub(crate) fn of_node(area: Area, expired_before: Option<Timestamp>) -> Self {
+        Self([(area, AreaCoverage { share: 1.0, setback: None, expired_before })].into())
     }
 
     /// Parts that share an area count equally in it.
@@ -195,6 +207,7 @@ impl Coverage {
         }
         let joined = |parts: Vec<AreaCoverage>| AreaCoverage {
             share: mean(parts.iter()),
+            expired_before: parts.iter().filter_map(|part| part.expired_before).max(),
             setback: parts
                 .iter()
                 .filter_map(|part| part.setback)

@@ -75,11 +75,26 @@ pub(crate) struct Progress {
 
 impl Progress {
     pub fn load(sensor: &Sensor) -> Result<Self, Error> {
-        sensor.position().map_or_else(|| Ok(Self::default()), |saved| codec::decode(&saved.0))
+        let saved = sensor.position().map(|saved| codec::decode::<Self>(&saved.0));
+        let mut progress = saved.transpose()?.unwrap_or_default();
+        progress.rejected.first = sensor.store().load(&Self::record(sensor))?.unwrap_or_default();
+        progress.rejected.first.truncate(progress.rejected.count as usize);
+        Ok(progress)
     }
 
-    pub fn encode(&self) -> Result<Position, Error> {
-        codec::encode(self).map(Position)
+    /// What to commit with the sensor's readings. The rejects' text would swell each commit, so it is
+    /// saved apart, if it differs from that of the `last` one.
+    pub fn prepare(&self, sensor: &Sensor, last: &Self) -> Result<Position, Error> {
+        if self.rejected.first != last.rejected.first {
+            sensor.store().save(&Self::record(sensor), &self.rejected.first)?;
+        }
+        let rejected = Rejects { count: self.rejected.count, ..Rejects::default() };
+        codec::encode(&Self { position: self.position.clone(), read: self.read, rejected })
+            .map(Position)
+    }
+
+    fn record(sensor: &Sensor) -> String {
+        format!("rejects/1/{}/{}", sensor.node(), sensor.name())
     }
 }
 

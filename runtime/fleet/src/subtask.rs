@@ -53,15 +53,18 @@ impl Subtask {
         let area = &scans.first().ok_or(Setback::Refused)?.offer.area;
         let go_on = || if self.is_wanted() { Ok(()) } else { Err(Setback::TimedOut) };
         let (mut feed, mut intakes) = (JobFeed::new(&mut job, area), Vec::new());
+        let mut expired_before = None;
         for Scan { selection, offer, readings, conversion } in scans {
             let meaning = offer.meaning_in(&self.task.selections[selection]);
             let intake = feed.begin(selection, &shelf.zone, meaning, Timestamp::now())?;
+            let expired = Some(readings.expired_before()).filter(|it| *it > intake.times.start);
+            expired_before = expired_before.max(expired);
             intakes.push(pour(readings, conversion, (&mut feed, intake), go_on)?);
         }
         feed.finish(intakes, go_on)?;
         Ok(Contribution {
             partial: job.into_partial()?,
-            coverage: Coverage::of([area.clone()], None),
+            coverage: Coverage::of_node(area.clone(), expired_before),
         })
     }
 
@@ -95,6 +98,7 @@ pub(crate) fn pour<E: From<Error> + From<jadeflow_store::Error>>(
     (feed, mut intake): (&mut JobFeed<'_>, Intake),
     go_on: impl Fn() -> Result<(), E>,
 ) -> Result<Intake, E> {
+    feed.expect_series_in_turn(&intake);
     match &intake.grouping {
         Some(grouping) => readings.summarize(&intake.times, grouping, |mut condensed| {
             go_on()?;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Error, Setback, Slo, Table};
+use crate::{Error, Setback, Slo, Table, Timestamp};
 
 /// A job's rows, with what is missing from them and how long they took.
 #[derive(Debug, Clone)]
@@ -14,6 +14,8 @@ pub struct Answer {
     pub missing: Vec<Missing>,
     /// The share of each asked area's nodes that answered, averaged over those areas.
     pub coverage: f64,
+    /// Set if retention has deleted readings in the range: the latest time before which a node has none.
+    pub expired_before: Option<Timestamp>,
     /// The unit to which all readings were converted, if there is one.
     pub unit: Option<String>,
     /// Whether any of the sensors asked is simulated.
@@ -63,6 +65,7 @@ impl Answer {
             table: tables.first().ok_or_else(empty)?.clone(),
             missing: missing.collect(),
             coverage: coverage.share(),
+            expired_before: coverage.expired_before(),
             unit: units
                 .first()
                 .filter(|first| units.iter().all(|unit| unit == *first))

@@ -51,6 +51,13 @@ impl<'a> JobFeed<'a> {
         })
     }
 
+    /// Says that each series will be pushed whole before the next begins.
+    pub fn expect_series_in_turn(&mut self, intake: &Intake) {
+        if intake.sort.is_none() {
+            self.job.expect_series_in_turn(intake.selection);
+        }
+    }
+
     /// Takes readings, each series in order of time. It leaves out those that are not wanted.
     pub fn push(&mut self, intake: &mut Intake, mut readings: Batch) -> Result<(), Error> {
         if intake.margin == Margin::None {

@@ -118,13 +118,18 @@ impl<'a> Chunk<'a> {
 
     /// Checks and unpacks what lies at its address.
     pub fn decode(&self, key: &str, data: &[u8]) -> Result<Points, Error> {
+        self.check(key, data)?;
+        let (times, values): (Integers, Numbers) = codec::decode(data).map_err(Error::damaged)?;
+        Ok(Points { times: times.unpack(Timestamp)?, values: values.unpack()? })
+    }
+
+    pub fn check(&self, key: &str, data: &[u8]) -> Result<(), Error> {
         if checksum(0, data) != self.address.checksum {
             let Self { first, last, .. } = self;
             let readings = format!("the readings of {key:?} from {first} to {last}");
             return Err(Error::damaged(format!("{readings} fail their checksum")));
         }
-        let (times, values): (Integers, Numbers) = codec::decode(data).map_err(Error::damaged)?;
-        Ok(Points { times: times.unpack(Timestamp)?, values: values.unpack()? })
+        Ok(())
     }
 }
 

@@ -11,6 +11,7 @@ use crate::{
     Error,
     chunk::checksum,
     column::{Effort, Integers, Numbers},
+    sensor::sign_row,
 };
 
 /// One sensor's log. Its entries are numbered from 1.
@@ -80,7 +81,8 @@ impl Log<'_> {
     pub fn trim(self, last: i64) -> Result<(), Error> {
         self.db.execute("DELETE FROM log WHERE id BETWEEN ? AND ?", (self.id(0), self.id(last)))?;
         let update = "UPDATE sensors SET trimmed = max(trimmed, ?) WHERE id = ?";
-        Ok(self.db.execute(update, (last, self.sensor)).map(drop)?)
+        self.db.execute(update, (last, self.sensor))?;
+        sign_row(self.db, self.sensor)
     }
 
     /// The number of the last entry that has been deleted.

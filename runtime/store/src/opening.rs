@@ -25,6 +25,8 @@ pub(crate) fn create(path: &Path) -> Result<(), Cause> {
             other => other?,
         }
     }
+    // A temporary file is for its owner's eyes only, and so are readings.
+    tempfile::NamedTempFile::new_in(folder_of(path))?.persist(&draft)?;
     Connection::open(&draft)?.execute_batch(&format!(
         "PRAGMA journal_mode = OFF; PRAGMA page_size = {PAGE_BYTES}; \
          PRAGMA auto_vacuum = INCREMENTAL; BEGIN; {} \

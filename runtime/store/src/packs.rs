@@ -40,6 +40,10 @@ impl<'a> Unpacker<'a> {
         chunk.decode(key, self.data(chunk.address)?)
     }
 
+    fn is_sound(&mut self, key: &str, chunk: &Chunk<'_>) -> bool {
+        self.data(chunk.address).and_then(|data| chunk.check(key, data)).is_ok()
+    }
+
     fn data(&mut self, Address { pack, offset, length, .. }: Address) -> Result<&[u8], Error> {
         let blob = match self.open.take() {
             Some((id, blob)) if id == pack => blob,
@@ -79,6 +83,10 @@ impl<'a> Packer<'a> {
             self.file(key, &Chunk::new(piece, address))?;
         }
         Ok(())
+    }
+
+    pub fn is_sound(&self, key: &str, chunk: &Chunk<'_>) -> bool {
+        Unpacker::new(self.db).is_sound(key, chunk)
     }
 
     /// Deletes a chunk, and returns its readings.

@@ -1,12 +1,14 @@
 //! Deletes the oldest readings, where their owner has asked for that.
 
 use jadeflow_flow::{Length, Timestamp};
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::Connection;
 
 use crate::{
     Error, Place, Sensor, Store,
+    chunk::Chunk,
     database::{Need, lock},
     opening::PAGE_BYTES,
+    sensor::sign_row,
 };
 
 /// A limit may be passed by one part in this many, so that deletions are few and large.
@@ -119,7 +121,10 @@ impl Sensor {
             Ok(())
         })?;
         let update = "UPDATE sensors SET earliest = ? WHERE id = ?";
-        store.write(|db| Ok(db.execute(update, (earliest.0, id))?))?;
+        store.write(|db| {
+            db.execute(update, (earliest.0, id))?;
+            sign_row(db, id)
+        })?;
         self.head().sealed.earliest = earliest;
         self.compact(Need::Reserve)?;
         Ok(Some(Expiry { sensor: self, before, overtaken }))
@@ -140,9 +145,32 @@ fn excess(db: &Connection, size: u64) -> Result<f64, Error> {
     Ok((1.0 - size as f64 / used).max(0.0))
 }
 
-/// A time before which about so many chunks end that the rest would fit in `size`.
+/// A time before which lies about as much as must go for the rest to fit in `size`. A chunk's bytes are
+/// taken to be spread evenly over its span, since the chunks of all series may end together.
 fn cutoff(db: &Connection, size: u64) -> Result<Option<Timestamp>, Error> {
-    let select = "SELECT last + 1 FROM chunks WHERE ?1 > 0 ORDER BY last \
-                  LIMIT 1 OFFSET (SELECT CAST(count(*) * min(?1, 0.5) AS INTEGER) FROM chunks)";
-    Ok(db.query_one(select, [excess(db, size)?], |row| row.get(0)).optional()?.map(Timestamp))
+    const SAMPLE: i64 = 1 << 16;
+    let share = excess(db, size)?;
+    if share == 0.0 {
+        return Ok(None);
+    }
+    let count: i64 = db.query_one("SELECT count(*) FROM chunks", [], |row| row.get(0))?;
+    let mut select = db.prepare("SELECT last, chunk, key FROM chunks WHERE random() % ? = 0")?;
+    let sample = select.query_and_then([count / SAMPLE + 1], |row| {
+        let chunk = Chunk::read(row, row.get_ref(2)?.as_str()?)?;
+        Ok::<_, Error>((chunk.first, chunk.last.shifted(1), f64::from(chunk.address.length)))
+    })?;
+    let sample = sample.collect::<Result<Vec<_>, _>>()?;
+    let bytes_before = |time: Timestamp| {
+        let part = |&(start, end, bytes): &(Timestamp, Timestamp, f64)| {
+            bytes * (time.nanos_since(start) as f64 / end.nanos_since(start) as f64).clamp(0.0, 1.0)
+        };
+        sample.iter().map(part).sum::<f64>()
+    };
+    let goal = bytes_before(Timestamp::MAX) * share.clamp(0.01, 0.5);
+    let (mut early, mut late) = (Timestamp::MIN, Timestamp::MAX);
+    while early.shifted(1) < late {
+        let middle = Timestamp(early.0.midpoint(late.0));
+        *(if bytes_before(middle) < goal { &mut early } else { &mut late }) = middle;
+    }
+    Ok((!sample.is_empty()).then_some(late))
 }

@@ -11,6 +11,7 @@ CREATE TABLE sensors (
     trimmed   INTEGER NOT NULL DEFAULT 0,  -- its log up to here is deleted
     expired   INTEGER,                     -- retention may have deleted readings before this
     overtaken INTEGER NOT NULL DEFAULT 0,  -- how often that passed a follower
+    checksum  INTEGER,                     -- of the columns above
     UNIQUE (node, name)
 ) STRICT;
 

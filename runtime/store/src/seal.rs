@@ -124,13 +124,15 @@ impl Sensor {
 /// Seals the first of `points` and those that belong with it. Returns the others.
 fn seal_some<'a>(packer: &mut Packer<'_>, key: &str, points: Run<'a>) -> Result<Run<'a>, Error> {
     let (chunks, time) = (packer.chunks(key), points.times[0]);
+    // A damaged neighbour is left alone, so that new readings can still be sealed.
+    let would_grow = |chunk: &Chunk<'_>| is_short(chunk.len()) && packer.is_sound(key, chunk);
     let (joined, end) = match chunks.reaching(time)? {
-        Some(next) if next.first <= time || is_short(next.len()) => {
+        Some(next) if next.first <= time || would_grow(&next) => {
             let end = next.last.shifted(1);
             (Some(next), end)
         }
         next => {
-            let before = chunks.before(time)?.filter(|chunk| is_short(chunk.len()));
+            let before = chunks.before(time).ok().flatten().filter(would_grow);
             (before, next.map_or(Timestamp::MAX, |next| next.first))
         }
     };

@@ -10,7 +10,7 @@ use rusqlite::{Connection, OptionalExtension};
 
 use crate::{
     Error, Place, Store,
-    chunk::Chunks,
+    chunk::{Chunks, checksum},
     database::lock,
     head::{Bounds, Head, rows_by_series},
     log::Log,
@@ -52,7 +52,10 @@ impl Sensor {
     pub fn open(store: &Store, node: &str, name: &str) -> Result<Self, Error> {
         let Some((id, head)) = store.read(|db| recover(db, node, name))? else {
             let insert = "INSERT OR IGNORE INTO sensors (node, name) VALUES (?, ?)";
-            store.write(|db| Ok(db.execute(insert, (node, name))?))?;
+            store.write(|db| match db.execute(insert, (node, name))? {
+                0 => Ok(()),
+                _ => sign_row(db, db.last_insert_rowid()),
+            })?;
             return Self::open(store, node, name);
         };
         let (store, node, name, head) = (store.clone(), node.into(), name.into(), head.into());
@@ -67,6 +70,11 @@ impl Sensor {
             followers,
             followers_opened,
         })))
+    }
+
+    /// The store that it is in.
+    pub fn store(&self) -> &Store {
+        &self.0.store
     }
 
     /// The name of its node.
@@ -138,6 +146,21 @@ impl Sensor {
     }
 }
 
+/// Call it after each change to a sensor's row.
+pub(crate) fn sign_row(db: &Connection, id: i64) -> Result<(), Error> {
+    let mut update = db.prepare_cached("UPDATE sensors SET checksum = ? WHERE id = ?")?;
+    Ok(update.execute((row_checksums(db, id)?.1, id)).map(drop)?)
+}
+
+/// The one that a sensor's row holds, and the one that it should.
+fn row_checksums(db: &Connection, id: i64) -> Result<(Option<u32>, u32), Error> {
+    let select = "SELECT checksum, json_array(node, name, sealed, hex(position), earliest, latest, \
+                  trimmed, expired) FROM sensors WHERE id = ?";
+    let (stored, text): (_, String) =
+        db.prepare_cached(select)?.query_one([id], |row| row.try_into())?;
+    Ok((stored, checksum(0, text.as_bytes())))
+}
+
 fn recover(db: &Connection, node: &str, name: &str) -> Result<Option<(i64, Head)>, Error> {
     let select = "SELECT id, sealed, position, earliest, latest, expired FROM sensors \
                   WHERE node = ? AND name = ?";
@@ -150,6 +173,11 @@ fn recover(db: &Connection, node: &str, name: &str) -> Result<Option<(i64, Head)
         Ok((row.get(0)?, Head::new(row.get(1)?, position, sealed, expired)))
     });
     let Some((sensor, mut head)) = found.optional()? else { return Ok(None) };
+    if let (stored, actual) = row_checksums(db, sensor)?
+        && stored != Some(actual)
+    {
+        return Err(Error::damaged(format!("the record of {node}/{name} fails its checksum")));
+    }
     while let Some(entry) = (Log { db, sensor }).after(head.sequence)? {
         if entry.sequence != head.sequence + 1 {
             return Err(Error::damaged(format!("the log of {node}/{name} has lost entries")));

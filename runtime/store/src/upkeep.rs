@@ -59,7 +59,7 @@ impl Store {
     /// Copies it, as of one instant, to a file that does not exist yet.
     pub fn back_up(&self, path: &Path) -> io::Result<()> {
         if path.try_exists()? {
-            return Err(io::ErrorKind::AlreadyExists.into());
+            return Err(io::Error::new(io::ErrorKind::AlreadyExists, "it exists already"));
         }
         let draft = tempfile::Builder::new().prefix(".jadeflow-").tempfile_in(folder_of(path))?;
         let name = draft.path().to_str().ok_or(io::ErrorKind::InvalidFilename)?;
@@ -94,27 +94,49 @@ impl Sensor {
         Ok(holdings)
     }
 
+    /// Deletes the chunks that are damaged, and returns what was wrong with each.
+    pub fn drop_damaged(&self) -> Result<Vec<Error>, Error> {
+        let _still = self.hold_still();
+        let damaged = self.damaged_chunks()?;
+        self.0.store.write(|db| {
+            let mut delete =
+                db.prepare("DELETE FROM chunks WHERE sensor = ? AND key = ? AND last = ?")?;
+            Ok(damaged
+                .iter()
+                .try_for_each(|(key, last, _)| delete.execute((self.0.id, key, last)).map(drop))?)
+        })?;
+        Ok(damaged.into_iter().map(|(_, _, fault)| fault).collect())
+    }
+
     /// Reports each damaged chunk, and fails if it cannot go on.
     fn verify(&self, report: &mut impl FnMut(Error)) -> Result<(), Error> {
-        let mut next = Some((String::new(), i64::MIN));
-        while let Some((key, from)) = next.take() {
-            self.0.store.read(|db| {
-                let (mut select, mut unpacker) =
-                    (db.prepare_cached(CHUNKS_FROM)?, Unpacker::new(db));
-                let page = select.query_and_then((self.0.id, key, from), |row| {
-                    let key: String = row.get(2)?;
-                    let points = Chunk::read(row, &key).and_then(|it| unpacker.points(&key, &it));
-                    points.err().into_iter().for_each(&mut *report);
-                    next = Some((key, row.get::<_, i64>(0)?.saturating_add(1)));
-                    Ok::<_, Error>(())
-                })?;
-                page.take(PAGE_CHUNKS).collect::<Result<(), _>>()
-            })?;
-        }
+        self.damaged_chunks()?.into_iter().for_each(|(_, _, fault)| report(fault));
         let mut cursor = 0;
         while let Some(entry) = self.0.store.read(|db| self.log(db).after(cursor))? {
             cursor = entry.sequence;
         }
         Ok(())
+    }
+
+    /// Each one's key, its last time and its fault.
+    fn damaged_chunks(&self) -> Result<Vec<(String, i64, Error)>, Error> {
+        let (mut next, mut damaged) = (Some((String::new(), i64::MIN)), Vec::new());
+        while let Some((key, from)) = next.take() {
+            self.0.store.read(|db| {
+                let (mut select, mut unpacker) =
+                    (db.prepare_cached(CHUNKS_FROM)?, Unpacker::new(db));
+                let page = select.query_and_then((self.0.id, key, from), |row| {
+                    let (key, last): (String, i64) = (row.get(2)?, row.get(0)?);
+                    match Chunk::read(row, &key).and_then(|it| unpacker.points(&key, &it)) {
+                        Err(fault @ Error::Damaged(_)) => damaged.push((key.clone(), last, fault)),
+                        other => _ = other?,
+                    }
+                    next = Some((key, last.saturating_add(1)));
+                    Ok::<_, Error>(())
+                })?;
+                page.take(PAGE_CHUNKS).collect::<Result<(), _>>()
+            })?;
+        }
+        Ok(damaged)
     }
 }

@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use crate::{
-    Aggregate, Column, ColumnWriter, Error, Scalar, Timestamp, Type, codec, reading::Summary,
+    Aggregate, Column, ColumnWriter, Error, Scalar, Timestamp, Type, codec,
+    reading::Summary,
+    text::{comes_in_runs, runs},
 };
 
 /// Groups are numbered from zero.
@@ -61,6 +63,12 @@ impl<A: Aggregate> States for Summaries<A> {
 
     fn add(&mut self, groups: &[u32], times: &[Timestamp], values: &[f64]) {
         let states = self.groups.as_mut_slice();
+        if comes_in_runs(groups) {
+            let add = |run: Range<usize>| {
+                add_all(&mut states[groups[run.start] as usize], &times[run.clone()], &values[run]);
+            };
+            return runs(groups).for_each(add);
+        }
         for ((group, time), value) in groups.iter().zip(times).zip(values) {
             if !value.is_nan() {
                 states[*group as usize].add(*time, *value);
@@ -114,4 +122,12 @@ impl<A: Aggregate> States for Summaries<A> {
         }
         Ok(())
     }
+}
+
+/// The state is moved out, so that it can stay in registers.
+fn add_all<A: Aggregate>(state: &mut A, times: &[Timestamp], values: &[f64]) {
+    let mut own = std::mem::take(state);
+    let present = times.iter().zip(values).filter(|(_, value)| !value.is_nan());
+    present.for_each(|(time, value)| own.add(*time, *value));
+    *state = own;
 }

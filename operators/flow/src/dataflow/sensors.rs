@@ -77,6 +77,16 @@ impl Dataflow {
         }
     }
 
+    /// Only a step that gets the rows untouched can be sure that their keys are still the sensor's.
+    pub(crate) fn expect_series_in_turn(&mut self, source: usize) {
+        for index in self.stages_reading(source) {
+            let stage = &mut self.stages[index];
+            if self.streams[stage.inputs[0]].lineage.is_some_and(|it| it.is_untouched) {
+                stage.operator.expect_series_in_turn();
+            }
+        }
+    }
+
     /// Whether a stream comes from a sensor row by row.
     pub(crate) fn reads_sensor(&self, stream: usize) -> bool {
         self.streams[stream].lineage.is_some()

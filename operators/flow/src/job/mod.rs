@@ -129,6 +129,12 @@ impl Job {
         Ok(margin)
     }
 
+    /// Says that each of a selection's series will come whole before the next, so that steps need
+    /// remember only one.
+    pub fn expect_series_in_turn(&mut self, selection: usize) {
+        self.built.dataflow.expect_series_in_turn(self.built.sensors[selection]);
+    }
+
     /// Takes selected readings from a node in `area`.
     pub fn push(&mut self, selection: usize, readings: &Batch, area: &Area) -> Result<(), Error> {
         if !self.built.tables.is_empty() {

@@ -10,7 +10,7 @@ use serde_bytes::ByteBuf;
 use tokio::{sync::watch, time::Instant};
 
 use super::Companion;
-use crate::{SensorState, drain::Busy, edge_node::NodeSensor, home::Home, poller::Progress};
+use crate::{SensorState, drain::Busy, edge_node::NodeSensor, home::Home};
 
 /// Rows learned between two chances to sync.
 const SLICE_ROWS: usize = 256;
@@ -144,7 +144,7 @@ impl Worker {
 
     fn publish(&mut self) -> Result<(), Error> {
         if let (Some(sensor), Some(predictions)) = (&self.published, &self.unpublished) {
-            sensor.commit(predictions, Some(&Progress::default().encode()?))?;
+            sensor.commit(predictions, None)?;
             self.unpublished = None;
         }
         Ok(())

@@ -158,31 +158,19 @@ impl Tap {
 
     /// A span, widened to take in the nearest readings of each series that has some in it.
     pub fn neighbourhood(&self, span: &Range<Timestamp>) -> Result<Range<Timestamp>, Error> {
-        /// A counter's reading is judged by the two that follow it.
-        const NEIGHBOURS: usize = 3;
-        let mut series = BTreeMap::<String, (Vec<Timestamp>, bool, Vec<Timestamp>)>::new();
+        let (mut wider, mut series) = (span.clone(), Neighbours::default());
         self.sensor.readings.scan_around::<Error>(span, Margin::Near, |batch| {
             let (keys, mut times, _) = reading::columns(&batch);
             for run in keys.ids().chunk_by(u32::eq) {
-                let own = times.split_off(..run.len()).unwrap_or_default();
-                let key = keys.dictionary().get(run[0]).to_owned();
-                let (before, is_inside, after) = series.entry(key).or_default();
-                let [start, end] = [span.start, span.end].map(|e| own.partition_point(|t| *t < e));
-                before.extend(&own[start.saturating_sub(NEIGHBOURS)..start]);
-                *is_inside |= start < end;
-                after.extend(own[end..].iter().take(NEIGHBOURS - after.len()));
+                if series.key != run[0] {
+                    let next = Neighbours { key: run[0], ..Neighbours::default() };
+                    std::mem::replace(&mut series, next).widen(span, &mut wider);
+                }
+                series.take(times.split_off(..run.len()).unwrap_or_default(), span);
             }
             Ok(())
         })?;
-        let mut wider = span.clone();
-        for (before, _, after) in series.values().filter(|series| series.1) {
-            let start = *before.iter().rev().take(NEIGHBOURS).next_back().unwrap_or(&span.start);
-            // Readings that have yet to come are expected as far apart as the last ones.
-            let expected = span.end.shifted(span.start.nanos_since(start));
-            let end = after.last().map_or(expected, |last| last.shifted(1));
-            let end = if after.len() < NEIGHBOURS { end.max(expected) } else { end };
-            wider = wider.start.min(start)..wider.end.max(end);
-        }
+        series.widen(span, &mut wider);
         Ok(wider)
     }
 
@@ -217,6 +205,39 @@ impl Tap {
             missed.times.add(times.start..self.latest().shifted(1).max(times.start));
         }
         Ok(missed)
+    }
+}
+
+/// The times of one series around a span.
+#[derive(Default)]
+struct Neighbours {
+    key: u32,
+    before: Vec<Timestamp>,
+    is_inside: bool,
+    after: Vec<Timestamp>,
+}
+
+impl Neighbours {
+    /// A counter's reading is judged by the two that follow it.
+    const COUNT: usize = 3;
+
+    fn take(&mut self, times: &[Timestamp], span: &Range<Timestamp>) {
+        let [start, end] =
+            [span.start, span.end].map(|edge| times.partition_point(|it| *it < edge));
+        self.before.extend(&times[start.saturating_sub(Self::COUNT)..start]);
+        self.is_inside |= start < end;
+        self.after.extend(times[end..].iter().take(Self::COUNT - self.after.len()));
+    }
+
+    fn widen(self, span: &Range<Timestamp>, wider: &mut Range<Timestamp>) {
+        let start = *self.before.iter().rev().take(Self::COUNT).next_back().unwrap_or(&span.start);
+        // Readings that have yet to come are expected as far apart as the last ones.
+        let expected = span.end.shifted(span.start.nanos_since(start));
+        let end = self.after.last().map_or(expected, |last| last.shifted(1));
+        let end = if self.after.len() < Self::COUNT { end.max(expected) } else { end };
+        if self.is_inside {
+            *wider = wider.start.min(start)..wider.end.max(end);
+        }
     }
 }
 

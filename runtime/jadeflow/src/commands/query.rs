@@ -106,9 +106,13 @@ pub(super) fn summary(answer: &Answer) -> String {
         (false, unit) => unit.as_ref().map(|unit| format!(", in {unit}")).unwrap_or_default(),
     };
     let verdict = if answer.is_within_slo() { "within" } else { "outside" };
+    let expiry =
+        answer.expired_before.map(|time| format!(" Retention has deleted readings before {time}."));
     format!(
-        "{extent}{origin}{unit}. It took {:.1?}, {verdict} the SLO of {}.",
-        answer.latency, answer.slo
+        "{extent}{origin}{unit}.{} It took {:.1?}, {verdict} the SLO of {}.",
+        expiry.unwrap_or_default(),
+        answer.latency,
+        answer.slo
     )
 }
 
@@ -118,6 +122,7 @@ fn to_json(answer: &Answer) -> serde_json::Value {
         "complete": answer.is_complete(),
         "coverage": answer.coverage,
         "missing": Vec::from_iter(answer.missing.iter().map(|missing| &missing.area)),
+        "expired_before": answer.expired_before.map(|time| time.to_string()),
         "reasons": Map::from_iter(reasons),
         "latency_ms": milliseconds(answer.latency),
         "slo": answer.slo.to_string(),

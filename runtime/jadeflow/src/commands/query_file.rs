@@ -34,6 +34,7 @@ pub(super) fn answer(
         table: shape.table(job.finish()?)?,
         missing: Vec::new(),
         coverage: 1.0,
+        expired_before: None,
         unit: mapping.unit.clone(),
         simulated: false,
         latency: started.elapsed(),

@@ -35,6 +35,8 @@ pub(super) enum Command {
         #[command(flatten)]
         output: FormatOption,
     },
+    /// Delete the chunks of readings that are damaged, from the store of a stopped host
+    Repair(Which),
     /// Copy a store as of one instant
     Backup {
         /// The file to make
@@ -108,6 +110,7 @@ pub(super) async fn execute(command: Command, registry: Registry) -> Result<(), 
     match command {
         Command::Info { which, output } => info(&which.files()?, output.format),
         Command::Verify { which, output } => verify(&which.files()?, output.format),
+        Command::Repair(which) => which.files()?.iter().try_for_each(|file| repair(file)),
         Command::Backup { copy, which } => back_up(&which.files()?, &copy),
         Command::Export(export) => interruptible(move |go_on| export.run(&registry, go_on)).await,
     }
@@ -170,6 +173,17 @@ fn verify(files: &[PathBuf], format: Format) -> Result<(), Error> {
     }
 }
 
+fn repair(file: &Path) -> Result<(), Error> {
+    // Opening it to write would make a store where there is none.
+    let store = Store::open_read_only(file).map(drop).and_then(|()| Store::open(file))?;
+    for (node, name) in store.sensors()? {
+        for fault in Sensor::open(&store, &node, &name)?.drop_damaged()? {
+            eprintln!("Deleted from {node}/{name}, since {fault}.");
+        }
+    }
+    verify(&[file.to_owned()], Format::Table)
+}
+
 fn back_up(files: &[PathBuf], copy: &Path) -> Result<(), Error> {
     let [file] = files else {
         return Err(Error::Invalid("several hosts have a store here; choose with --host".into()));
@@ -206,7 +220,12 @@ impl Stored {
             let time = text.as_ref().map(|text| Timestamp::parse(text, &self.tz));
             time.transpose().map_err(Error::Invalid)
         };
-        Ok([parse(&self.from)?, parse(&self.to)?])
+        match [parse(&self.from)?, parse(&self.to)?] {
+            [Some(from), Some(to)] if from >= to => {
+                Err(Error::Invalid(format!("the range from {from} to {to} is empty")))
+            }
+            bounds => Ok(bounds),
+        }
     }
 
     pub fn store(&self) -> Result<Store, Error> {

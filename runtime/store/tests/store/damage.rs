@@ -7,7 +7,7 @@ use jadeflow_store::{Error, Sensor, Store};
 use rusqlite::Connection;
 use tempfile::tempdir;
 
-use crate::support::{commit, file_in, noise, open_sensor, two_meters};
+use crate::support::{ALL_TIME, commit, file_in, noise, open_sensor, scan, two_meters};
 
 #[test]
 fn a_changed_bit_in_a_chunk_a_summary_or_the_log_is_detected() {
@@ -36,4 +36,20 @@ fn a_changed_bit_in_a_chunk_a_summary_or_the_log_is_detected() {
             assert!(store.verify()[0].contains("checksum"));
         }
     }
+}
+
+#[test]
+fn a_damaged_chunk_stops_no_new_reading_and_can_be_dropped() {
+    let folder = tempdir().unwrap();
+    let sensor = open_sensor(&folder);
+    commit(&sensor, &noise("a", 0..100));
+    sensor.tidy().unwrap();
+    let db = Connection::open(file_in(&folder)).unwrap();
+    db.execute("UPDATE packs SET data = zeroblob(length(data))", []).unwrap();
+    (1..5).for_each(|part| _ = commit(&sensor, &noise("a", part * 1000..(part + 1) * 1000)));
+    assert_eq!(sensor.drop_damaged().unwrap().len(), 1);
+    assert!(scan(&sensor, ALL_TIME) == noise("a", 1000..5000));
+
+    db.execute("UPDATE sensors SET latest = latest - 1", []).unwrap();
+    assert!(sensor.store().verify()[0].contains("the record of school/power fails its checksum"));
 }

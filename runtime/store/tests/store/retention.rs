@@ -87,3 +87,15 @@ fn retention_reports_the_followers_that_it_overtakes() {
     assert!(stuck.poll().unwrap().unwrap().is_overtaken);
     assert!(prompt.poll().unwrap().is_none());
 }
+
+#[test]
+fn size_keeps_most_of_its_limit_though_all_chunks_end_together() {
+    let folder = tempdir().unwrap();
+    let (mut retention, [power, _]) = open(&folder, None, None);
+    (0..200).for_each(|series| _ = commit(&power, &noise(&series.to_string(), 0..700)));
+    power.tidy().and(retention.store.shrink()).unwrap();
+    retention.size = Some(retention.store.bytes() * 95 / 100);
+    enforce(&retention, 0);
+    assert!(Some(retention.store.bytes()) <= retention.size);
+    assert!((1..350).contains(&power.expired_before().0), "{}", power.expired_before().0);
+}

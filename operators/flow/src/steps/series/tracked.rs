@@ -140,6 +140,7 @@ pub(crate) struct Tracked<T: Tracker> {
     unsettled: Alarms,
     /// In a live graph whose keys keep changing, a series that is silent for so long may be dropped.
     forget: Length,
+    is_in_turn: bool,
     gap: Option<Range<Timestamp>>,
     around: Surroundings,
     gathered: Gathered,
@@ -173,6 +174,7 @@ impl<T: Tracker> BuildOperator for Tracked<T> {
             due: Alarms::default(),
             unsettled: Alarms::default(),
             forget: settings.optional("forget").unwrap_or(Length::seconds(90 * 86_400)),
+            is_in_turn: false,
             gap: None,
             around: Surroundings::in_zone(zone),
             gathered: Gathered { slots: Vec::new(), columns },
@@ -220,19 +222,24 @@ impl<T: Tracker> Operator for Tracked<T> {
             )));
         }
         output.set_aside(0, batch.take(&conflicts))?;
+        if let Some(current) = slots.last().filter(|_| self.is_in_turn && self.series.is_due()) {
+            self.end_all_but(*current, output)?;
+        }
         self.flush(output)
     }
 
     fn advance(&mut self, watermark: Timestamp, output: &mut Output) -> Result<Timestamp, Error> {
-        let known = if watermark == Timestamp::MAX { self.known_at_end() } else { watermark };
+        let known = match self.around.live_since {
+            _ if watermark == Timestamp::MAX => self.known_at_end(),
+            // A job's watermark goes on through its margin, where a series only seems silent.
+            None => watermark.min(self.around.times.end),
+            Some(_) => watermark,
+        };
         // Rows at the watermark itself may still come.
         while let Some((_, slots)) = self.due.ring(known.shifted(-1), &mut self.series.keys) {
-            slots.into_iter().try_for_each(|slot| {
-                self.visit(slot, output, |tracker, (_, state), rows| {
-                    let is_due = tracker.due(state, rows.around).is_some_and(|due| due < known);
-                    if is_due { tracker.give_up(state, rows) } else { Ok(()) }
-                })
-            })?;
+            slots
+                .into_iter()
+                .try_for_each(|slot| self.give_up_if_due(slot, known, output).map(drop))?;
         }
         if watermark == Timestamp::MAX {
             let mut slots = Vec::from_iter(0..self.series.states.len() as u32);
@@ -279,6 +286,10 @@ impl<T: Tracker> Operator for Tracked<T> {
         }
         (self.around.times, self.around.now) = (site.times.clone(), site.now);
         self.reset_alarms();
+    }
+
+    fn expect_series_in_turn(&mut self) {
+        self.is_in_turn = true;
     }
 
     fn go_live(&mut self, since: Timestamp) -> Haste {
@@ -331,6 +342,7 @@ impl<T: Tracker> Tracked<T> {
     }
 
     fn reset_alarms(&mut self) {
+        (self.due, self.unsettled) = Default::default();
         (0..self.series.states.len() as u32).for_each(|slot| self.set_alarms(slot));
     }
 
@@ -349,8 +361,39 @@ impl<T: Tracker> Tracked<T> {
             last.is_some_and(|last| last.0 >= since)
                 || tracker.due(state, around).or(tracker.unsettled(state)).is_some()
         });
-        (self.due, self.unsettled) = Default::default();
         self.reset_alarms();
+    }
+
+    /// Returns whether it was due before what is `known`.
+    fn give_up_if_due(
+        &mut self,
+        slot: u32,
+        known: Timestamp,
+        output: &mut Output,
+    ) -> Result<bool, Error> {
+        let is_due =
+            self.tracker.due(&self.series[slot].1, &self.around).is_some_and(|due| due < known);
+        self.visit(
+            slot,
+            output,
+            |tracker, (_, state), rows| {
+                if is_due { tracker.give_up(state, rows) } else { Ok(()) }
+            },
+        )?;
+        Ok(is_due)
+    }
+
+    /// Finishes and drops the other series, as the end of the stream would.
+    fn end_all_but(&mut self, current: u32, output: &mut Output) -> Result<(), Error> {
+        for slot in (0..self.series.states.len() as u32).filter(|slot| *slot != current) {
+            while self.give_up_if_due(slot, self.known_at_end(), output)? {}
+            self.visit(slot, output, |tracker, (_, state), rows| tracker.finish(state, rows))?;
+            self.series[slot] = Default::default();
+        }
+        self.flush(output)?;
+        self.series.sweep(|(last, _)| last.is_some());
+        self.reset_alarms();
+        Ok(())
     }
 
     fn flush(&mut self, output: &mut Output) -> Result<(), Error> {
