@@ -9,13 +9,11 @@
 mod editions;
 mod exposure;
 mod layout;
+mod link;
 mod reach;
 mod suspects;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ops::Range,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -23,79 +21,16 @@ pub use editions::Edition;
 pub use exposure::Exposure;
 use layout::Layout;
 pub use layout::{Pins, Post};
+pub use link::{Item, Link, Outlet};
 pub use reach::Reach;
 
 use crate::{
-    Area, Batch, Deliver, Error, Length, Piece, Plan, Registry, Schema, Selection, Snapshot,
-    Sorter, StateLimit, Timestamp, Zone,
+    Area, Batch, Deliver, Error, Length, Plan, Registry, Schema, Selection, Snapshot, Sorter,
+    StateLimit, Timestamp, Zone,
     dataflow::{Duty, Guard},
     job::Sourced,
     reading::Meaning,
 };
-
-/// What travels on a link.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub enum Item {
-    /// Some rows.
-    Rows(Batch),
-    /// All of an aggregate's state that begins in a span of time, for the next tier to merge. Where
-    /// a graph revises its windows, it replaces what was sent for that span before.
-    State(Range<Timestamp>, Vec<Piece>),
-    /// All that this watermark completes has been sent.
-    Watermark(Timestamp),
-    /// A watermark from a tier that closes windows in spite of those who are away.
-    Closing {
-        /// The watermark.
-        closed: Timestamp,
-        /// The state before this has everyone's share.
-        whole: Timestamp,
-    },
-}
-
-impl Item {
-    /// The state of a span, in items of a size that suits a slow link.
-    pub fn states(span: Range<Timestamp>, pieces: Vec<Piece>) -> Vec<Self> {
-        const ITEM_BYTES: usize = 256 << 10;
-        let (mut items, mut start, mut gathered, mut bytes) = (vec![], span.start, vec![], 0);
-        for piece in pieces {
-            if bytes >= ITEM_BYTES {
-                items.push(Self::State(start..piece.0, std::mem::take(&mut gathered)));
-                (start, bytes) = (piece.0, 0);
-            }
-            bytes += piece.1.len();
-            gathered.push(piece);
-        }
-        items.push(Self::State(start..span.end, gathered));
-        items
-    }
-}
-
-/// One stream's way between two posts.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Link {
-    /// The stream's name.
-    pub stream: String,
-    /// Where it comes from.
-    pub from: Post,
-    /// Where it goes.
-    pub to: Post,
-}
-
-/// Where a part's output goes.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Outlet {
-    /// To the plan's sink with this number, as rows of these columns.
-    Sink(usize, Box<Schema>),
-    /// To another post.
-    Link(Link),
-}
-
-impl Outlet {
-    /// The link, if it is one.
-    pub fn link(&self) -> Option<&Link> {
-        if let Self::Link(link) = self { Some(link) } else { None }
-    }
-}
 
 /// One post's share of a standing graph.
 pub struct Part {
