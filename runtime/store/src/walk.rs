@@ -101,7 +101,8 @@ impl<'a> Walk<'a> {
         while let Some(row) = rows.next()? {
             let key = row.get_ref(2)?.as_str()?;
             let go_on_at = |time| Ok(Some((key.to_owned(), time)));
-            if self.series.as_ref().is_none_or(|series| *series.key != *key) {
+            let has_just_begun = self.series.as_ref().is_none_or(|series| *series.key != *key);
+            if has_just_begun {
                 if !self.pass_unsealed(Some(key), visitor) {
                     return go_on_at(Timestamp::MIN);
                 }
@@ -116,7 +117,10 @@ impl<'a> Walk<'a> {
             let Some(series) = &mut self.series else { break };
             let chunk = Chunk::read(row, key)?;
             self.work += 1;
-            if chunk.first > *series.times.end() || series.times.is_empty() {
+            if has_just_begun && chunk.last < *series.times.start() {
+                // A series that has long gone may have no other chunk, and a step beats a seek.
+                continue;
+            } else if chunk.first > *series.times.end() || series.times.is_empty() {
                 return go_on_at(Timestamp::MAX);
             } else if chunk.last < *series.times.start() || self.work >= V::STEP_WORK {
                 return go_on_at(*series.times.start());
