@@ -124,11 +124,14 @@ fn a_node_that_moves_to_another_cluster_counts_once() {
         "host = 'b'\ncluster = 'north'",
         "host = 'b'\ncluster = 'south'",
     );
-    fleet.site.start(&["north", "south", "b"]);
-    fleet
-        .site
-        .until("status --format json", |it| it.code == 0 && it.json()["graphs"][0]["parts"] == 6);
+    // It closes windows before its new cluster is there to take them.
+    fleet.site.start(&["b"]);
+    fleet.write_minutes(&["b"], 5..7);
+    fleet.await_rows(".jadeflow/hosts/b/outputs/totals/b/seen.csv", 7);
+    fleet.site.kill("b");
+    fleet.site.start(&["north"]);
     fleet.site.until("retire b", |it| it.code == 0);
+    fleet.site.start(&["south", "b"]);
     fleet.write("b", &[(0, 0, 100)]);
     fleet.write_minutes(&NODES, 5..8);
     fleet.assert_sums(&[3; 7]);

@@ -183,7 +183,8 @@ impl Launch<'_> {
         let edge =
             EdgeNode::new(name, node, jadelet, sensors, registry, (home, nodes.starter.clone()));
         let site = self.site(Seat::Node(name.to_owned()), &node.host, home);
-        let site = Site { shelf, commits: edge.commits.subscribe(), ..site };
+        let cluster = Some(Seat::Cluster(node.cluster.clone()));
+        let site = Site { cluster, shelf, commits: edge.commits.subscribe(), ..site };
         self.keeper(site, Some(cluster_host.clone()), watch::Sender::default().subscribe())?;
         let edge = self.spawn(name, edge)?;
 
@@ -233,6 +234,7 @@ impl Launch<'_> {
     fn site(&self, seat: Seat, host: &str, home: &Home) -> Site {
         Site {
             seat,
+            cluster: None,
             host: host.to_owned(),
             store: home.store.clone(),
             clock: home.clock.clone(),

@@ -81,7 +81,10 @@ impl Client {
             clusters.iter().flat_map(|c| c.nodes.iter().flatten().map(move |n| (&n.name, &c.name)));
         let nodes: Vec<_> = nodes.collect();
         let retire = Retire { name: name.to_owned() };
-        if let Some((_, cluster)) = nodes.iter().find(|(node, _)| *node == name) {
+        // One that has moved is on two rosters, and is to leave the old one.
+        let home = self.topology.nodes.get(name).map(|node| &node.cluster);
+        let rosters = nodes.iter().filter(|(node, _)| *node == name);
+        if let Some((_, cluster)) = rosters.min_by_key(|(_, cluster)| Some(*cluster) == home) {
             return Ok(ask(&self.jadelet(cluster)?, retire).await??);
         }
         if clusters.iter().any(|cluster| cluster.name == name) {

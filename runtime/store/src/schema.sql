@@ -30,6 +30,8 @@ CREATE TABLE chunks (
     chunk  BLOB NOT NULL,  -- its summaries, and where in a pack its readings are
     PRIMARY KEY (sensor, key, last)
 ) STRICT, WITHOUT ROWID;
+-- Finds the few series that reach into a recent range, among many that have gone.
+CREATE INDEX chunks_by_end ON chunks (sensor, last);
 
 -- The readings of several chunks, end to end. A row for each chunk would leave pages a third empty.
 CREATE TABLE packs (

@@ -3,7 +3,7 @@
 //! It goes in steps, each of which is a short transaction, so that a slow reader never keeps SQLite
 //! from emptying its write-ahead log.
 
-use std::{iter::Peekable, ops::RangeInclusive, sync::Arc, vec};
+use std::{collections::BTreeSet, iter::Peekable, ops::RangeInclusive, sync::Arc, vec};
 
 use jadeflow_flow::{Timestamp, reading::Margin};
 use rusqlite::Connection;
@@ -44,6 +44,16 @@ pub(crate) struct Walk<'a> {
     cursor: Option<(String, Timestamp)>,
     series: Option<Series>,
     work: usize,
+    sieve: Sieve,
+}
+
+/// Lets a walk jump past the series whose chunks all end before its range.
+#[derive(Default)]
+struct Sieve {
+    /// How many series began before the range.
+    passed: usize,
+    /// The others, once they are known to be few.
+    keys: Option<BTreeSet<String>>,
 }
 
 /// The series in hand.
@@ -64,7 +74,16 @@ impl<'a> Walk<'a> {
         let cursor = (from <= head.sealed.latest).then(|| (String::new(), Timestamp::MIN));
         let (recent, is_near_wanted) =
             (head.recent(from).into_iter().peekable(), margin == Margin::Near);
-        Self { sensor, times, is_near_wanted, recent, cursor, series: None, work: 0 }
+        Self {
+            sensor,
+            times,
+            is_near_wanted,
+            recent,
+            cursor,
+            series: None,
+            work: 0,
+            sieve: Sieve::default(),
+        }
     }
 
     /// Leaves out what comes after `time`, in the series that have yet to begin.
@@ -103,6 +122,11 @@ impl<'a> Walk<'a> {
             let go_on_at = |time| Ok(Some((key.to_owned(), time)));
             let has_just_begun = self.series.as_ref().is_none_or(|series| *series.key != *key);
             if has_just_begun {
+                if let Some(keys) = self.sieve.keys.as_ref().filter(|keys| !keys.contains(key)) {
+                    self.work += 1;
+                    let next = keys.range(key.to_owned()..).next();
+                    return Ok(next.map(|next| (next.clone(), *self.times.start())));
+                }
                 if !self.pass_unsealed(Some(key), visitor) {
                     return go_on_at(Timestamp::MIN);
                 }
@@ -119,6 +143,9 @@ impl<'a> Walk<'a> {
             self.work += 1;
             if has_just_begun && chunk.last < *series.times.start() {
                 // A series that has long gone may have no other chunk, and a step beats a seek.
+                if !self.is_near_wanted {
+                    self.sieve.pass(db, self.sensor, *self.times.start())?;
+                }
                 continue;
             } else if chunk.first > *series.times.end() || series.times.is_empty() {
                 return go_on_at(Timestamp::MAX);
@@ -149,6 +176,23 @@ impl<'a> Walk<'a> {
             visitor.begin(&key);
             self.series = Some(Series { key, recent: Some(recent), times });
         }
+    }
+}
+
+impl Sieve {
+    /// Looks in the index each time that the series passed have doubled, and no further than is worth it.
+    fn pass(&mut self, db: &Connection, sensor: &Sensor, from: Timestamp) -> Result<(), Error> {
+        self.passed += 1;
+        if self.keys.is_none() && self.passed >= 4096 && self.passed.is_power_of_two() {
+            let limit = 2 * self.passed;
+            let mut select = db.prepare_cached(
+                "SELECT key FROM chunks INDEXED BY chunks_by_end WHERE sensor = ? AND last >= ?",
+            )?;
+            let keys = select.query_map((sensor.0.id, from.0), |row| row.get(0))?.take(limit);
+            let keys = keys.collect::<Result<Vec<String>, _>>()?;
+            self.keys = (keys.len() < limit).then(|| keys.into_iter().collect());
+        }
+        Ok(())
     }
 }
 

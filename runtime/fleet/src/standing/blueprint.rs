@@ -64,6 +64,15 @@ impl Blueprint {
         build_part(&self.graph.plan, &self.site.registry, &self.post, saved)
     }
 
+    /// Whether its node has moved from the cluster that handed it down, and has yet to hear from the
+    /// new one.
+    pub fn is_astray(&self) -> bool {
+        let (via, cluster) = (&self.graph.via, self.site.cluster.as_ref());
+        self.post == Post::Node
+            && !via.is_empty()
+            && cluster.is_some_and(|it| it.to_string() != *via)
+    }
+
     /// The name of one of its lists in the store. They are removed with its record.
     pub fn list(&self, name: &str) -> String {
         format!("{}/{name}", self.record)

@@ -58,6 +58,8 @@ struct Books {
     lineage: u64,
     revision: u64,
     via: String,
+    /// Whether its node has left that cluster. No cluster has then had any of its links' output.
+    is_astray: bool,
     /// By the stream and the sender.
     taken: BTreeMap<(String, String), Cursor>,
     /// What the tier below knew the graph by when that was taken.
@@ -84,11 +86,12 @@ impl Worker {
     pub fn open(blueprint: Blueprint) -> Result<Self, Fault> {
         let Blueprint { site, graph, post, record, .. } = &blueprint;
         if let Some(saved) = site.store.load::<Saved>(record).map_err(Error::from)? {
-            let Books { lineage, revision, via, .. } = &saved.0;
-            let (is_current, has_moved) = (*revision == graph.revision, *via != graph.via);
-            if is_current || *lineage == graph.lineage && *post == Post::Node {
+            let Books { lineage, revision, ref via, is_astray: was_astray, .. } = saved.0;
+            let is_current = revision == graph.revision;
+            let has_moved = blueprint.is_astray() || *via != graph.via;
+            if is_current || lineage == graph.lineage && *post == Post::Node {
                 let mut worker = Self::resume(blueprint.clone(), saved)?;
-                if is_current || worker.meet_new_cluster(has_moved)? {
+                if was_astray || is_current && !has_moved || worker.meet_new_cluster(has_moved)? {
                     return Ok(worker);
                 }
             }
@@ -114,10 +117,11 @@ impl Worker {
             taken.clear();
         }
         let Definition { lineage, revision, via, .. } = graph.clone();
+        let (is_astray, revision_below) = (blueprint.is_astray(), *revision_below);
         Ok(Self {
             patience: timings.iter().map(|(_, patience)| *patience).min().unwrap_or_default(),
             intake: Intake::open(&blueprint, &mut part, &timings, intake)?,
-            books: Books { lineage, revision, via, taken, revision_below: *revision_below },
+            books: Books { lineage, revision, via, is_astray, taken, revision_below },
             is_cramped: !site.store.has_room(),
             blueprint,
             part,
@@ -160,7 +164,7 @@ impl Worker {
 
     /// The output that others may pull.
     pub fn released(&self) -> BTreeMap<Link, Outbox> {
-        self.outlets.links()
+        if self.books.is_astray { BTreeMap::new() } else { self.outlets.links() }
     }
 
     pub fn status(&self) -> GraphStatus {

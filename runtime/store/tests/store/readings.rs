@@ -145,3 +145,22 @@ fn a_scan_of_many_steps_misses_nothing_while_its_chunks_are_rewritten() {
     seen.retain(|row| row.2.is_some());
     assert!(seen == all);
 }
+
+#[test]
+fn a_recent_range_finds_the_few_live_series_among_many_that_have_gone() {
+    let folder = tempdir().unwrap();
+    let sensor = open_sensor(&folder);
+    let row = |key: i64, time| (format!("{key:05}"), time, Some(key as f64));
+    let mut all = Vec::from_iter((0..9000).map(|key| row(key, key % 10)));
+    all.extend((0..9000).step_by(97).map(|key| row(key, 100)));
+    commit(&sensor, &all);
+    sensor.tidy().unwrap();
+    let unsealed = Vec::from_iter((0..9100).step_by(89).map(|key| row(key, 101)));
+    commit(&sensor, &unsealed);
+    all.extend(unsealed);
+    all.sort_by(|one, other| (&one.0, one.1).cmp(&(&other.0, other.1)));
+    for times in [5..200, 9..101, 100..102, 101..102] {
+        let wanted = Vec::from_iter(all.iter().filter(|row| times.contains(&row.1)).cloned());
+        assert!(scan(&sensor, times) == wanted);
+    }
+}

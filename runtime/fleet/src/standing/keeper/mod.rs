@@ -37,6 +37,8 @@ pub enum Seat {
 #[derive(Clone)]
 pub(crate) struct Site {
     pub seat: Seat,
+    /// A node's, as its topology has it.
+    pub cluster: Option<Seat>,
     pub host: String,
     pub store: Store,
     pub clock: HostClock,

@@ -104,6 +104,7 @@ impl Fleet {
             let (sinks, folder) = (plan.sinks.clone(), folder.path().to_owned());
             Site {
                 seat,
+                cluster: None,
                 host: name.to_owned(),
                 clock: HostClock::open(&store, false).unwrap(),
                 drain: Drain::default(),
