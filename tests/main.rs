@@ -3,6 +3,7 @@
 
 mod bad_input;
 mod commands;
+mod devices;
 mod embedding;
 mod energy;
 mod example;

@@ -1,7 +1,7 @@
 //! A TOML file as settings, which remembers the line of each.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fmt,
     fs::File,
     io::Read,
@@ -103,6 +103,9 @@ impl Document {
         };
         let mut problems: Vec<_> = mistakes.into_iter().map(place).collect();
         problems.sort_by_key(|problem| problem.line);
+        // A source that is its own feed has some settings read twice.
+        let mut seen = HashSet::new();
+        problems.retain(|problem| seen.insert((problem.line, problem.message.clone())));
         Problems(problems)
     }
 

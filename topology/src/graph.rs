@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use jadeflow_flow::{Mistakes, Plan, Settings, Step};
+use jadeflow_flow::{Mistake, Mistakes, Plan, Settings, Step};
 
 use crate::{Problems, document::Document};
 
@@ -39,6 +39,17 @@ impl GraphFile {
     /// The plan, as far as it could be read.
     pub fn plan(&self) -> &Plan {
         &self.plan
+    }
+
+    /// Stops minding that its sinks name variables which are not set. Returns those mistakes, for the
+    /// hosts that run the sinks.
+    pub fn excuse_sinks(&mut self) -> Mistakes {
+        let is_excused = |mistake: &mut Mistake| {
+            self.document.unset.0.contains(mistake)
+                && matches!(&mistake.path[..], [section, _, key, ..]
+                    if section == "sinks" && !["type", "input", "run_on", "path"].contains(&&**key))
+        };
+        Mistakes(self.mistakes.0.extract_if(.., is_excused).collect())
     }
 
     /// The folder at which its relative paths start.

@@ -3,6 +3,7 @@
 //! This crate starts nothing, and must never depend on the roles that it configures.
 
 mod document;
+mod feeds;
 mod graph;
 pub mod mermaid;
 mod model;
@@ -13,6 +14,7 @@ mod service;
 mod token;
 mod topology;
 
+pub use feeds::FeedConfig;
 pub use graph::GraphFile;
 pub use model::ModelConfig;
 pub use problems::{Problem, Problems};

@@ -12,13 +12,14 @@ use std::{
 
 use jadeflow_connectors::{SensorSource, influx::InfluxSource};
 use jadeflow_flow::{
-    Area, Length, Mistake, Mistakes, OpenSource, Settings, Zone, reading::Kind, unknown,
+    Area, Length, Mistake, Mistakes, OpenSource, Registry, Settings, reading::Kind, unknown,
 };
 use serde::de::DeserializeOwned;
 
 use crate::{
-    ClusterConfig, HostConfig, ModelConfig, NodeConfig, Problem, Problems, RetentionConfig,
-    SensorConfig, ServiceConfig, Token, Topology, document::Document,
+    ClusterConfig, FeedConfig, HostConfig, ModelConfig, NodeConfig, Problem, Problems,
+    RetentionConfig, SensorConfig, ServiceConfig, Token, Topology, document::Document,
+    feeds::Feeds,
 };
 
 pub(crate) const NAME_RULE: &str = "a name is 1 to 63 ASCII letters, digits, '_' or '-'";
@@ -31,13 +32,14 @@ pub(crate) enum Depth {
     Sources,
 }
 
-/// Returns the topology with any warnings.
+/// Returns the topology with any warnings. The `registry` has all types of feed that the `hosts` have.
 pub(crate) fn topology(
-    document: Document,
+    document: Arc<Document>,
     depth: Depth,
+    (registry, hosts): (Registry, &[String]),
 ) -> Result<(Topology, Vec<Problem>), Problems> {
-    let document = Arc::new(document);
-    let mut reader = Reader { folder: document.folder().into(), ..Reader::default() };
+    let (folder, known_hosts) = (document.folder().into(), hosts.to_vec());
+    let mut reader = Reader { folder, registry, known_hosts, ..Reader::default() };
     let mut mistakes = Mistakes::default();
     let topology =
         Settings::read(&document.root, &[""; 0], &mut mistakes, |s| reader.fleet(s, &document));
@@ -68,13 +70,23 @@ pub(crate) fn try_source(node: &str, sensor: &str, source: &SensorSource, mistak
 /// Whether other hosts can do without this setting.
 fn concerns_one_host(mistake: &Mistake) -> bool {
     let path: Vec<_> = mistake.path.iter().map(String::as_str).collect();
-    matches!(path[..], ["hosts", _, _] | ["nodes", _, "sensors", _, "source", _, ..])
+    matches!(
+        path[..],
+        ["hosts", _, _]
+            | ["nodes", _, "sensors", _, "source", _, ..]
+            | ["nodes", _, "feeds", _, _, ..]
+    )
 }
 
 /// What has been seen so far, whether or not its table was right.
 #[derive(Default)]
 struct Reader {
     folder: PathBuf,
+    registry: Registry,
+    known_hosts: Vec<String>,
+    fleet_name: String,
+    /// What feeds have claimed, by host, each with the feed.
+    claims: BTreeMap<(String, String), String>,
     hosts: Vec<String>,
     clusters: Vec<String>,
     nodes: Vec<String>,
@@ -101,6 +113,7 @@ impl Reader {
             self.warnings.add(&[""; 0], warning);
         }
         let name = settings.optional("name").unwrap_or_else(|| "fleet".to_owned());
+        self.fleet_name.clone_from(&name);
         let hosts = named(settings, "hosts", |name, settings| self.host(name, settings));
         let master = settings.table("master", |settings| self.listening_host(settings, "host"));
         let clusters = named(settings, "clusters", |name, settings| self.cluster(name, settings));
@@ -172,11 +185,24 @@ impl Reader {
         let pods = within(settings, "pods", 1..=NodeConfig::MAX_PODS);
         let reservable = within(settings, "reservable", 0.0..=1.0).unwrap_or(0.8);
         let queue = settings.optional("queue").unwrap_or_default();
+        let (registry, folder) = (self.registry.clone(), self.folder.clone());
+        let mut feeds = Feeds {
+            registry: &registry,
+            knows_all_types: self.known_hosts.iter().any(|known| host.as_ref() == Some(known)),
+            id: format!("jadeflow.{}.{name}", self.fleet_name),
+            folder: &folder,
+            zone: &zone,
+            named: BTreeMap::new(),
+            inline: Vec::new(),
+        };
+        feeds.read_named(settings);
         let sensors = named(settings, "sensors", |sensor, settings| {
-            let config = self.sensor(name, &zone, sensor, settings)?;
+            let config = self.sensor((name, sensor), &mut feeds, settings);
             host.iter().for_each(|host| self.check_writes([host, name, sensor], &config, settings));
             Some(config)
         });
+        let feeds = feeds.finish();
+        host.iter().for_each(|host| self.check_claims([host, name], &feeds, settings));
         Some(NodeConfig {
             host: host?,
             cluster: cluster?,
@@ -186,26 +212,27 @@ impl Reader {
             reservable,
             queue,
             sensors,
+            feeds,
         })
     }
 
     fn sensor(
         &mut self,
-        node: &str,
-        zone: &Zone,
-        name: &str,
+        (node, name): (&str, &str),
+        feeds: &mut Feeds<'_>,
         settings: &mut Settings<'_>,
-    ) -> Option<SensorConfig> {
+    ) -> SensorConfig {
         self.nodes_of_sensor.entry(name.to_owned()).or_default().insert(node.to_owned());
         settings.require("source");
-        let source = settings.table("source", |s| SensorSource::read(s, &self.folder, zone));
+        let kind = settings.optional("kind").unwrap_or_default();
+        let source = settings.table("source", |settings| feeds.source(name, kind, settings));
         let interval = settings.optional("interval").map(Length::positive);
         let interval = interval.and_then(|interval| settings.check("interval", interval));
         let sensor = SensorConfig {
             interval: interval.or_else(|| source.as_ref()?.interval()),
             fidelity: settings.optional("fidelity"),
             share: settings.optional("share").unwrap_or(true),
-            kind: settings.optional("kind").unwrap_or_default(),
+            kind,
             unit: settings.optional("unit"),
             share_keys: settings.optional("share_keys").unwrap_or_default(),
             share_rows: settings.optional("share_rows").unwrap_or_default(),
@@ -214,7 +241,30 @@ impl Reader {
             is_published: false,
         };
         self.sources.extend(sensor.source.clone().map(|s| (node.to_owned(), name.to_owned(), s)));
-        Some(sensor)
+        let stamps_end = |source: &SensorSource| {
+            source.influx().is_some_and(InfluxSource::stamps_end)
+                || source.treatment().is_some_and(|treatment| treatment.stamps_end)
+        };
+        if sensor.source.as_ref().is_some_and(stamps_end) && sensor.interval.is_none() {
+            settings.refuse("source", "stamp = \"end\" needs an `interval`");
+        }
+        sensor
+    }
+
+    fn check_claims(
+        &mut self,
+        [host, node]: [&str; 2],
+        feeds: &[FeedConfig],
+        settings: &mut Settings<'_>,
+    ) {
+        for (feed, claim) in feeds.iter().filter_map(|feed| Some((feed, feed.origin.claim()?))) {
+            let user = format!("{} on node {node}", feed.name);
+            if let Some(other) = self.claims.insert((host.to_owned(), claim.clone()), user.clone())
+            {
+                let fix = format!("let one [nodes.{node}.feeds.NAME] serve both");
+                settings.refuse_table(format!("{other} and {user} both use {claim}; {fix}"));
+            }
+        }
     }
 
     /// Checks that an `influx` sensor can be written to, and that no job would count a line twice.
@@ -228,9 +278,6 @@ impl Reader {
         if self.unwritable_hosts.contains(host) {
             let needs = "`http`, to be written to, and a `token` such as \"${JADEFLOW_TOKEN}\"";
             settings.refuse("source", format!("host {host:?} needs {needs}"));
-        }
-        if lines.stamps_end() && config.interval.is_none() {
-            settings.refuse("source", "stamp = \"end\" needs an `interval`");
         }
         let others = self.written.entry((host.to_owned(), sensor.to_owned())).or_default();
         if let Some((other, _)) = others.iter().find(|(_, theirs)| theirs.overlaps(lines)) {

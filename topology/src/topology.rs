@@ -16,7 +16,8 @@ use jadeflow_learn::Design;
 use jadeflow_schedule::Order;
 
 use crate::{
-    ModelConfig, Problem, Problems, RetentionConfig, ServiceConfig, Token, document::Document, read,
+    FeedConfig, ModelConfig, Problem, Problems, RetentionConfig, ServiceConfig, Token,
+    document::Document, read,
 };
 
 /// A checked topology: a whole fleet, or the part of one that a host needs.
@@ -87,6 +88,8 @@ pub struct NodeConfig {
     pub queue: Order,
     /// Its SensorPollers, by name.
     pub sensors: BTreeMap<String, SensorConfig>,
+    /// The connections that feed them.
+    pub feeds: Vec<FeedConfig>,
 }
 
 /// A SensorPoller.
@@ -118,23 +121,56 @@ pub struct SensorConfig {
 impl NodeConfig {
     /// The most pods that a node may be given.
     pub const MAX_PODS: usize = 256;
+
+    /// The names of the sensors that graphs may write.
+    pub fn derived_sensors(&self) -> impl Iterator<Item = &String> {
+        let is_derived = |it: &SensorConfig| {
+            !it.is_published && it.source.as_ref().is_some_and(SensorSource::is_derived)
+        };
+        self.sensors.iter().filter(move |(_, sensor)| is_derived(sensor)).map(|(name, _)| name)
+    }
 }
 
 impl Topology {
     /// Reads and checks a topology file. Sensors' files are not opened.
     pub fn load(file: impl AsRef<Path>) -> Result<Self, Problems> {
-        Ok(read::topology(Document::load(file.as_ref())?, read::Depth::Settings)?.0)
+        Self::read(Document::load(file.as_ref())?)
     }
 
     /// Reads and checks a topology as though `text` stood in `file`.
     pub fn parse(text: &str, file: impl AsRef<Path>) -> Result<Self, Problems> {
-        Ok(read::topology(Document::parse(text, file.as_ref())?, read::Depth::Settings)?.0)
+        Self::read(Document::parse(text, file.as_ref())?)
     }
 
     /// Loads a topology and tries its sensors' files too. Returns warnings as well, such as of files
     /// and variables that are not here but may be on their own hosts.
-    pub fn check(file: impl AsRef<Path>) -> Result<(Self, Vec<Problem>), Problems> {
-        read::topology(Document::load(file.as_ref())?, read::Depth::Sources)
+    pub fn check(
+        file: impl AsRef<Path>,
+        registry: &Registry,
+    ) -> Result<(Self, Vec<Problem>), Problems> {
+        let document = Document::load(file.as_ref())?;
+        let hosts = document.root["hosts"].as_object().into_iter().flat_map(|hosts| hosts.keys());
+        let hosts = Vec::from_iter(hosts.cloned());
+        read::topology(document.into(), read::Depth::Sources, (registry.clone(), &hosts))
+    }
+
+    /// Reads the feeds of some hosts again, with all the types that those hosts have. Until then, a
+    /// type that is not built in is taken on trust.
+    pub fn with_feeds(mut self, hosts: &[String], registry: &Registry) -> Result<Self, Problems> {
+        let code = (jadeflow_connectors::register(Registry::empty()).with(registry.clone()), hosts);
+        let (again, _) = read::topology(self.document.clone(), read::Depth::Settings, code)?;
+        for (name, mut node) in again.nodes {
+            let Some(own) = self.nodes.get_mut(&name) else { continue };
+            let fed = node.feeds.iter().flat_map(|feed| &feed.sensors);
+            own.sensors.extend(fed.filter_map(|sensor| node.sensors.remove_entry(sensor)));
+            own.feeds = node.feeds;
+        }
+        Ok(self)
+    }
+
+    fn read(document: Document) -> Result<Self, Problems> {
+        let built_in = jadeflow_connectors::register(Registry::empty());
+        Ok(read::topology(document.into(), read::Depth::Settings, (built_in, &[]))?.0)
     }
 
     /// Keeps state and certificates in `folder`, instead of `.jadeflow` beside the file.

@@ -4,7 +4,12 @@ use std::path::{Path, PathBuf};
 
 use jadeflow_flow::{Error, Length, OpenSource, Settings, Source, Zone, unknown};
 
-use crate::{file::SensorFile, influx::InfluxSource, simulator::Simulator};
+use crate::{
+    feed::{Shape, Treatment},
+    file::SensorFile,
+    influx::InfluxSource,
+    simulator::Simulator,
+};
 
 /// Where a sensor's readings come from. It yields batches of [`jadeflow_flow::reading::schema`].
 #[derive(Debug, Clone)]
@@ -17,9 +22,20 @@ enum Origin {
     Influx(InfluxSource),
     /// The program that embeds the host.
     Input,
+    /// A graph's `store` sink.
+    Graph,
+    Feed(Shape, Treatment),
 }
 
 impl SensorSource {
+    /// The types that are no feed's.
+    pub const TYPES: [&str; 5] = ["file", "graph", "influx", "input", "simulator"];
+
+    /// One of the sensors of a feed.
+    pub fn fed(shape: Shape, treatment: Treatment) -> Self {
+        Self(Origin::Feed(shape, treatment))
+    }
+
     /// Checks a `source` table, `type` included, without opening anything.
     ///
     /// Relative paths start at `folder`, and `zone` is the site's clock.
@@ -29,12 +45,10 @@ impl SensorSource {
             Some("simulator") => Origin::Simulator(Simulator::read(settings)?),
             Some("influx") => Origin::Influx(InfluxSource::read(settings)?),
             Some("input") => Origin::Input,
+            Some("graph") => Origin::Graph,
             other => {
                 if let Some(name) = other {
-                    settings.refuse(
-                        "type",
-                        unknown("source type", name, ["file", "influx", "input", "simulator"]),
-                    );
+                    settings.refuse("type", unknown("source type", name, Self::TYPES));
                 }
                 // Without a type, the other keys cannot be judged.
                 settings.rest();
@@ -50,7 +64,8 @@ impl SensorSource {
             Origin::File(file) => file.interval(),
             Origin::Simulator(simulator) => Some(simulator.interval()),
             Origin::Influx(lines) => lines.interval,
-            Origin::Input => None,
+            Origin::Feed(_, treatment) => treatment.interval,
+            Origin::Input | Origin::Graph => None,
         }
     }
 
@@ -60,7 +75,8 @@ impl SensorSource {
             Origin::File(file) => file.is_keyed(),
             Origin::Simulator(simulator) => simulator.is_keyed(),
             Origin::Influx(lines) => lines.is_keyed(),
-            Origin::Input => true,
+            Origin::Feed(shape, _) => shape.is_keyed,
+            Origin::Input | Origin::Graph => true,
         }
     }
 
@@ -72,6 +88,16 @@ impl SensorSource {
     /// Whether the program that embeds the host sends the readings, so that there is nothing to open.
     pub fn is_input(&self) -> bool {
         matches!(self.0, Origin::Input)
+    }
+
+    /// Whether a graph's `store` sink writes the readings.
+    pub fn is_derived(&self) -> bool {
+        matches!(self.0, Origin::Graph)
+    }
+
+    /// What is done to its readings, if a feed gives them.
+    pub fn treatment(&self) -> Option<Treatment> {
+        if let Origin::Feed(_, treatment) = self.0 { Some(treatment) } else { None }
     }
 
     /// Which lines it takes, if it is written to in InfluxDB's line protocol.
@@ -88,7 +114,7 @@ impl SensorSource {
         match &self.0 {
             Origin::File(file) => Some(file.as_ref()),
             Origin::Simulator(simulator) => Some(simulator),
-            Origin::Influx(_) | Origin::Input => None,
+            Origin::Influx(_) | Origin::Input | Origin::Graph | Origin::Feed(..) => None,
         }
     }
 }

@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Batch, Error, Field, Length, Schema, Texts, Type};
+use crate::{Batch, Courier, Error, Field, Length, Schema, Texts, Type};
 
 /// How far into the future a stamp may lie, unless its source says. A file may hold tomorrow's prices.
 pub const fn usual_ahead(is_live: bool) -> Length {
@@ -86,7 +86,7 @@ pub enum Polled {
 }
 
 /// A place in a source. Only the source understands it, and it versions what it writes here.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Position(#[serde(with = "serde_bytes")] pub Vec<u8>);
 
 /// A row that could not be read.
@@ -146,7 +146,11 @@ impl Rejects {
 /// A sink's checked settings.
 pub trait OpenSink: Send + Sync {
     /// Opens the sink for rows of `schema`. Mistakes have paths relative to the sink's table.
-    fn open(&self, schema: &Schema) -> Result<Box<dyn Sink>, Error>;
+    ///
+    /// Unless this is overridden, the rows go to its appender.
+    fn open(&self, schema: &Schema) -> Result<Box<dyn Sink>, Error> {
+        self.open_appender(schema, None).map(Courier::boxed)
+    }
 
     /// Opens the sink for a run that may never end, and so shows rows as they come.
     fn open_endless(&self, schema: &Schema) -> Result<Box<dyn Sink>, Error> {
@@ -155,6 +159,8 @@ pub trait OpenSink: Send + Sync {
 
     /// Opens the sink for a graph that never ends, and takes back whatever came after `resume`. With
     /// no such position it begins afresh.
+    ///
+    /// Checks open a sink that has no file too, so it should connect only once it has rows.
     fn open_appender(
         &self,
         _: &Schema,
@@ -180,8 +186,13 @@ pub trait Appender: Send {
     /// Makes some rows visible and durable. Returns the position after them.
     ///
     /// [`Error::Input`] refuses them for good, and must leave none of them written. After any other
-    /// error the sink is opened again, and they are offered again.
+    /// error they are offered again, perhaps once the sink has been opened again.
     fn append(&mut self, batches: &[Batch]) -> Result<Position, Error>;
+
+    /// The most rows that one call may be given. A failure repeats no more than those.
+    fn rows_at_once(&self) -> usize {
+        usize::MAX
+    }
 }
 
 /// Takes a graph's output. Dropped unfinished, it takes back whatever it can.

@@ -13,6 +13,7 @@ mod batch;
 mod builder;
 pub mod codec;
 mod connector;
+mod courier;
 mod dataflow;
 mod error;
 mod expression;
@@ -41,6 +42,7 @@ pub use batch::{BATCH_ROWS, Batch, Column, Value};
 pub use connector::{
     Appender, OpenSink, OpenSource, Polled, Position, Reject, Rejects, Sink, Source, usual_ahead,
 };
+pub use courier::{Courier, portions};
 pub use dataflow::{Dataflow, Deliver, Output, Snapshot};
 pub use error::{Error, Mistake, Mistakes, unknown};
 pub use expression::{Expression, Shift};

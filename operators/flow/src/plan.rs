@@ -75,6 +75,11 @@ impl Step {
         serde_json::from_str::<Value>(&self.parameters).is_ok_and(|all| all.get(key).is_some())
     }
 
+    /// A setting that is text.
+    pub fn text(&self, key: &str) -> Option<String> {
+        Some(serde_json::from_str::<Value>(&self.parameters).ok()?[key].as_str()?.to_owned())
+    }
+
     /// Adds or replaces a setting.
     pub fn set(&mut self, key: &str, value: Value) {
         let mut settings: Map<_, _> = serde_json::from_str(&self.parameters).unwrap_or_default();

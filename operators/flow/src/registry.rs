@@ -174,10 +174,14 @@ impl Registry {
     /// The extension of type `T` that is called `name`. `what` is the word for such things.
     pub fn find_extension<T: Any>(&self, what: &str, name: &str) -> Result<&T, String> {
         let found = self.extensions.get(&(TypeId::of::<T>(), name.to_owned()));
-        found.and_then(|extension| extension.downcast_ref()).ok_or_else(|| {
-            let alike = self.extensions.keys().filter(|(id, _)| *id == TypeId::of::<T>());
-            unknown(what, name, alike.map(|(_, name)| name))
-        })
+        let found = found.and_then(|extension| extension.downcast_ref());
+        found.ok_or_else(|| unknown(what, name, self.extension_names::<T>()))
+    }
+
+    /// The names of the extensions of type `T`.
+    pub fn extension_names<T: Any>(&self) -> impl Iterator<Item = &str> {
+        let alike = self.extensions.keys().filter(|(id, _)| *id == TypeId::of::<T>());
+        alike.map(|(_, name)| name.as_str())
     }
 
     /// Writes this registry's operator versions into `plan`, so that a host with others refuses it.

@@ -113,6 +113,11 @@ impl<'a> Settings<'a> {
         self.table.contains_key(key)
     }
 
+    /// Whether `key` is set to this text.
+    pub fn is(&self, key: &str, text: &str) -> bool {
+        self.table.get(key).is_some_and(|value| value == text)
+    }
+
     /// Whether `key` is set to a table.
     pub fn has_table(&self, key: &str) -> bool {
         self.table.get(key).is_some_and(Value::is_object)

@@ -63,10 +63,10 @@ impl NodeSensor {
             is_keyed: source.is_none_or(SensorSource::is_keyed),
             progress: Progress::load(&readings)?,
             readings,
-            state: watch::Sender::new(if is_polled {
-                SensorState::Loading
-            } else {
-                SensorState::Ready
+            state: watch::Sender::new(match source.and_then(SensorSource::treatment) {
+                _ if is_polled => SensorState::Loading,
+                Some(_) if !config.is_published => SensorState::Connecting,
+                _ => SensorState::Ready,
             }),
             learners: Vec::new(),
         })
@@ -111,15 +111,14 @@ impl EdgeNode {
         let is_selected = |offer: &&Offer| subtask.task.selections.iter().any(|s| offer.is_in(s));
         let mut states =
             self.offers.iter().filter(is_selected).map(|o| &self.sensors[&o.sensor].state);
-        let Some(mut state) =
-            states.find(|s| *s.borrow() != SensorState::Ready).map(|s| s.subscribe())
+        let Some(mut state) = states.find(|s| !s.borrow().can_answer()).map(|s| s.subscribe())
         else {
             return self.enqueue(subtask);
         };
         let deadline = subtask.ticket.deadline();
         let loaded = async move {
             match timeout_at(deadline, state.wait_for(|s| *s != SensorState::Loading)).await {
-                Ok(Ok(state)) if *state == SensorState::Ready => Ok(()),
+                Ok(Ok(state)) if state.can_answer() => Ok(()),
                 Ok(_) => Err(Setback::SensorFailed),
                 Err(_) => Err(Setback::Loading),
             }

@@ -3,21 +3,15 @@
 use std::{borrow::Cow, collections::BTreeSet, io::Read, thread};
 
 use flate2::bufread::MultiGzDecoder;
-use jadeflow_actors::ActorRef;
 use jadeflow_connectors::influx::{Gathered, Origin, Precision, Reader, Subscriber, Tally};
 use jadeflow_flow::{Error, Timestamp};
-use jadeflow_store::{Commit, Sensor};
-use tokio::{
-    runtime::Handle,
-    sync::{OwnedSemaphorePermit, mpsc, oneshot},
-};
+use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use crate::{
     Metrics, Trouble,
     clock::{Doubt, HostClock},
-    edge_node::EdgeNode,
+    depot::{Depot, Target},
     home::Home,
-    poller::{Progress, Stored},
 };
 
 /// One commit takes no further write once it has so many readings.
@@ -68,21 +62,12 @@ enum Request {
     Stop,
 }
 
-/// A sensor that the gateway feeds.
-pub(crate) struct Target {
-    pub name: String,
-    pub node: ActorRef<EdgeNode>,
-    pub readings: Sensor,
-    pub progress: Progress,
-}
-
 /// It has a thread to itself, on which it reads and commits whatever has gathered.
 struct Writer {
     home: Home,
     reader: Reader,
-    targets: Vec<Target>,
+    depot: Depot,
     metrics: Metrics,
-    runtime: Handle,
     trouble: Trouble,
     mentioned: BTreeSet<String>,
 }
@@ -99,11 +84,10 @@ impl Gateway {
         metrics: Metrics,
     ) -> Result<Self, Error> {
         let (subscribers, targets): (Vec<_>, _) = sensors.into_iter().unzip();
-        let (clock, reader, runtime) =
-            (home.clock.clone(), Reader::new(subscribers), Handle::current());
+        let (clock, reader, depot) =
+            (home.clock.clone(), Reader::new(subscribers), Depot::new(targets));
         let (trouble, mentioned) = Default::default();
-        let writer =
-            Writer { home: home.clone(), reader, targets, metrics, runtime, trouble, mentioned };
+        let writer = Writer { home: home.clone(), reader, depot, metrics, trouble, mentioned };
         let (gateway, mut requests) = mpsc::channel(Self::MAX_WRITES);
         let thread = thread::Builder::new().name("gateway".to_owned());
         let started = thread.spawn(move || writer.run(&mut requests));
@@ -184,32 +168,14 @@ impl Writer {
 
     /// Only the last write can have come in a `doubt`.
     fn commit(&mut self, doubt: Option<Doubt>) -> Result<(), Error> {
-        let (Home { store, clock, .. }, mut news) = (&self.home, Vec::new());
+        let (Home { store, clock, .. }, mut arrivals) = (&self.home, Vec::new());
         for (target, Gathered { readings, estimated, rejects }) in
-            self.targets.iter_mut().zip(self.reader.take())
+            self.depot.targets.iter().zip(self.reader.take())
         {
             doubt.map_or(Ok(()), |doubt| clock.hold(store, &target.readings, estimated, doubt))?;
-            if !readings.is_empty() || rejects.count > 0 {
-                let mut progress = target.progress.clone();
-                progress.read += readings.len() as u64;
-                progress.rejected.absorb(rejects);
-                let position = progress.prepare(&target.readings, &target.progress)?;
-                news.push((target, readings, position, progress));
-            }
+            arrivals.push((readings, rejects));
         }
-        let commits = news.iter().map(|(target, readings, position, _)| Commit {
-            sensor: &target.readings,
-            readings,
-            position: Some(position),
-        });
-        let changes = store.commit(&Vec::from_iter(commits))?;
-        for ((target, _, _, progress), changes) in news.into_iter().zip(changes) {
-            target.progress = progress.clone();
-            let stored = Stored { sensor: target.name.clone(), changes, progress };
-            // This fails only while the host is stopping.
-            _ = self.runtime.block_on(target.node.tell(stored));
-        }
-        Ok(())
+        self.depot.commit(&arrivals)
     }
 }
 

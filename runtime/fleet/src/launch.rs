@@ -3,18 +3,21 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use jadeflow_actors::{ActorRef, System};
-use jadeflow_connectors::influx::Subscriber;
-use jadeflow_flow::{Error, OpenSource, Plan, Registry};
+use jadeflow_connectors::{Deposit, SensorSource, StoreSink, feed::Treatment, influx::Subscriber};
+use jadeflow_flow::{Error, OpenSource, Plan, Registry, Rejects, Timestamp, unknown};
 use jadeflow_learn::Design;
 use jadeflow_store::{Sensor, Store};
-use jadeflow_topology::{NodeConfig, Topology};
+use jadeflow_topology::{FeedConfig, NodeConfig, Topology};
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::{
     Declared, Deploy, Jadelet, Keeper, Master, Metrics, Offer, ParameterServer, Role, Seat,
     clock::{HostClock, Timekeeper},
+    collector::FeedPoller,
+    depot::{Depot, Target},
     edge_node::{EdgeNode, NodeSensor},
-    gateway::{Gateway, Target},
+    gateway::Gateway,
     home::Home,
     inlet::{Inlet, Input},
     janitor::Janitor,
@@ -166,6 +169,9 @@ impl Launch<'_> {
             }
         }
         nodes.sensors.extend(sensors.values().map(|sensor| sensor.readings.clone()));
+        let own = EdgeNode::at(self.system, &node.host, name);
+        let (feeds, deposit) =
+            (feed_pollers(node, &sensors, &own, home), deposit(node, &sensors, &own));
         let opened =
             |it: &NodeSensor| (it.readings.clone(), it.progress.clone(), !it.learners.is_empty());
         let opened = Vec::from_iter(sensors.values().map(opened));
@@ -184,10 +190,20 @@ impl Launch<'_> {
             EdgeNode::new(name, node, jadelet, sensors, registry, (home, nodes.starter.clone()));
         let site = self.site(Seat::Node(name.to_owned()), &node.host, home);
         let cluster = Some(Seat::Cluster(node.cluster.clone()));
-        let site = Site { cluster, shelf, commits: edge.commits.subscribe(), ..site };
+        let with_store = StoreSink::add(Registry::clone(&self.registry), Some(deposit)).into();
+        let site = Site {
+            cluster,
+            shelf,
+            registry: with_store,
+            commits: edge.commits.subscribe(),
+            ..site
+        };
         self.keeper(site, Some(cluster_host.clone()), watch::Sender::default().subscribe())?;
         let edge = self.spawn(name, edge)?;
 
+        for (feed, poller) in node.feeds.iter().zip(feeds) {
+            self.spawn(&format!("{name}/{}", feed.sensors[0]), poller)?;
+        }
         for ((sensor, config), (readings, committed, has_learners)) in
             node.sensors.iter().zip(opened)
         {
@@ -197,6 +213,7 @@ impl Launch<'_> {
             match config.source.clone() {
                 _ if config.is_published => {}
                 None => return Err(Error::Input(format!("{title} has no source"))),
+                Some(source) if source.is_derived() || source.treatment().is_some() => {}
                 Some(source) if source.is_input() => {
                     let (inlet, input) = Inlet::new(home, readings, node, committed);
                     self.spawn(&actor, inlet)?;
@@ -208,7 +225,7 @@ impl Launch<'_> {
                         kind: config.kind,
                         interval: config.interval,
                     },
-                    Target { name: sensor, node, readings, progress: committed },
+                    Target { node, readings, progress: committed },
                 )),
                 Some(source) => {
                     let (clock, drain) = (home.clock.clone(), home.intake.clone());
@@ -264,4 +281,46 @@ impl Launch<'_> {
             .spawn(&A::actor_name(name), actor)
             .map_err(|error| Error::Failed(error.to_string()))
     }
+}
+
+type Sensors = BTreeMap<String, NodeSensor>;
+
+fn target(sensor: &NodeSensor, node: &ActorRef<EdgeNode>) -> Target {
+    Target {
+        node: node.clone(),
+        readings: sensor.readings.clone(),
+        progress: sensor.progress.clone(),
+    }
+}
+
+fn feed_pollers(
+    config: &NodeConfig,
+    sensors: &Sensors,
+    node: &ActorRef<EdgeNode>,
+    home: &Home,
+) -> Vec<FeedPoller> {
+    let fed = |name: &String| -> (Target, Treatment) {
+        let own = &config.sensors[name];
+        let mut treatment =
+            own.source.as_ref().and_then(SensorSource::treatment).unwrap_or_default();
+        treatment.interval = own.interval;
+        (target(&sensors[name], node), treatment)
+    };
+    let poller = |feed: &FeedConfig| {
+        let has_learners = feed.sensors.iter().any(|name| !sensors[name].learners.is_empty());
+        FeedPoller::new(feed, home, feed.sensors.iter().map(fed).collect(), has_learners)
+    };
+    config.feeds.iter().map(poller).collect()
+}
+
+/// Where a node's `store` sinks put their rows.
+fn deposit(config: &NodeConfig, sensors: &Sensors, node: &ActorRef<EdgeNode>) -> Deposit {
+    let depot =
+        |name: &String| (name.clone(), Mutex::new(Depot::new(vec![target(&sensors[name], node)])));
+    let depots = BTreeMap::from_iter(config.derived_sensors().map(depot));
+    let put = move |sensor: &str, readings| {
+        let absent = || Error::Failed(unknown("derived sensor", sensor, depots.keys()));
+        depots.get(sensor).ok_or_else(absent)?.lock().commit(&[(readings, Rejects::default())])
+    };
+    Deposit { put: Arc::new(put), times: Timestamp::MIN..Timestamp::MAX }
 }

@@ -10,6 +10,8 @@
 
 mod backlog;
 mod clock;
+mod collector;
+mod depot;
 mod drain;
 mod edge_node;
 mod fork;
@@ -38,6 +40,7 @@ use jadeflow_actors::{ActorRef, System};
 use jadeflow_flow::Error;
 
 pub use self::metrics::Metrics;
+pub use depot::rejects;
 pub use gateway::{Gateway, Write, WriteError};
 pub use import::Import;
 pub use inlet::{Input, Reading};

@@ -19,7 +19,7 @@ use crate::{
 pub(crate) const FIRST_RETRY: Duration = Duration::from_secs(1);
 const SLOWEST_RETRY: Duration = Duration::from_mins(1);
 /// Polled readings that nothing waits for are committed this often, to spare flash.
-const COMMIT_EVERY: Duration = Duration::from_secs(10);
+pub(crate) const COMMIT_EVERY: Duration = Duration::from_secs(10);
 
 /// Hands a node readings to commit, together with the progress that they make.
 #[derive(Serialize, Deserialize)]

@@ -90,6 +90,22 @@ pub enum SensorState {
     Ready,
     /// It cannot be read or stored, for this reason, and will be tried again.
     Failed(String),
+    /// Its feed has yet to reach its device.
+    Connecting,
+    /// Its feed has this trouble, and keeps trying. Jobs get what is stored.
+    Ailing(String),
+}
+
+impl SensorState {
+    /// What is wrong, if anything.
+    pub fn trouble(&self) -> Option<&str> {
+        if let Self::Failed(cause) | Self::Ailing(cause) = self { Some(cause) } else { None }
+    }
+
+    /// Whether its store has all that a job should wait for.
+    pub(crate) fn can_answer(&self) -> bool {
+        !matches!(self, Self::Loading | Self::Failed(_))
+    }
 }
 
 /// Asks the Master for its services.

@@ -1,9 +1,10 @@
 //! The `jadeflow` command, as a library.
 
-use std::process::ExitCode;
+use std::{path::Path, process::ExitCode};
 
 use clap::Parser;
-use jadeflow_flow::BuildOperator;
+use jadeflow_connectors::feed::{FeedSite, FeedType, OpenFeed};
+use jadeflow_flow::{BuildOperator, OpenSink, Settings};
 use jadeflow_learn::{BuildModel, ModelType};
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
@@ -51,6 +52,27 @@ impl App {
     /// Adds a type of model.
     pub fn model<M: BuildModel>(self) -> Self {
         Self { registry: ModelType::of::<M>().add_to(self.registry) }
+    }
+
+    /// Adds a type of feed, which sensors can name as their source. `read` checks its settings.
+    pub fn feed<F: OpenFeed + 'static>(
+        self,
+        name: &str,
+        read: impl Fn(&mut Settings<'_>, &FeedSite<'_>) -> Option<F> + Send + Sync + 'static,
+    ) -> Self {
+        Self { registry: FeedType::add(self.registry, name, read) }
+    }
+
+    /// Adds a type of sink. `read` checks its settings, whose paths start at the given folder.
+    pub fn sink<S: OpenSink + 'static>(
+        self,
+        name: &str,
+        read: impl Fn(&mut Settings<'_>, &Path) -> Option<S> + Send + Sync + 'static,
+    ) -> Self {
+        let registry = self
+            .registry
+            .sink(name, move |settings, folder| Some(Box::new(read(settings, folder)?)));
+        Self { registry }
     }
 
     /// Adds a graph's closures and other code, so that hosts can take part in it as a job.

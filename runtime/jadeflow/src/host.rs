@@ -10,7 +10,7 @@ use metrics::Recorder;
 
 use crate::{
     Error, Registry, Service, Topology, actor_metrics::ActorMetrics, http, identity::OwnedSystem,
-    issue_certificates, standing::TopologyGraphs,
+    issue_certificates, topology_graphs::TopologyGraphs,
 };
 
 /// One running host of a topology, or all of them.
@@ -100,7 +100,10 @@ impl HostBuilder {
     }
 
     /// Returns once the roles run. They register with their parents, and load readings, from then on.
-    pub async fn start(self) -> Result<Host, Error> {
+    pub async fn start(mut self) -> Result<Host, Error> {
+        let is_own = |host: &&String| self.name.as_ref().is_none_or(|name| name == *host);
+        let own = Vec::from_iter(self.topology.hosts.keys().filter(is_own).cloned());
+        self.topology = self.topology.with_feeds(&own, &self.registry)?;
         let builder = Arc::new(self);
         let names = builder.clone().off_thread(Self::prepare).await?;
         let mut host = Host { systems: Vec::new(), servers: Vec::new(), roles: Vec::new() };

@@ -54,6 +54,7 @@ mod scope;
 mod service;
 mod standing;
 mod status;
+mod topology_graphs;
 
 use std::time::Duration;
 
@@ -67,6 +68,7 @@ pub use graph::*;
 pub use host::{Host, HostBuilder};
 pub use identity::issue_certificates;
 pub use jadeflow_actors as actors;
+pub use jadeflow_connectors::{contract, feed};
 pub use jadeflow_derive::Row;
 pub use jadeflow_fleet::{
     CounterOffer, FanoutStatus, GraphStatus, Input, ModelStatus, NodeStatus, Offer, Reading,

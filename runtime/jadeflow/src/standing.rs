@@ -1,9 +1,9 @@
-//! Graphs that keep running on a fleet: submitting them, and those of a topology.
+//! Graphs that keep running on a fleet: checking them, and submitting them.
 
 use std::collections::BTreeMap;
 
 use jadeflow_actors::ActorRef;
-use jadeflow_fleet::{Declared, Keeper, ListGraphs, Refusal, Role, Seat, Submit, build_part};
+use jadeflow_fleet::{Keeper, ListGraphs, Refusal, Role, Seat, Submit, build_part};
 use jadeflow_flow::{
     Mistakes, Plan, Step, Timestamp,
     standing::{Pins, Post},
@@ -11,8 +11,8 @@ use jadeflow_flow::{
 };
 
 use crate::{
-    Client, Error, Graph, GraphStatus, Registry, Submitted, Topology, client::ask, graph::Draft,
-    job, off_thread,
+    Client, Error, Graph, GraphStatus, Submitted, Topology, client::ask, graph::Draft, job,
+    off_thread,
 };
 
 impl Client {
@@ -114,38 +114,4 @@ pub(crate) fn prepare(draft: &Draft) -> Result<Plan, Error> {
         return draft.explain(Err(jadeflow_flow::Error::at(&["steps", &step.id], advice)));
     }
     Ok(plan)
-}
-
-/// A topology's graphs, as one host sees them.
-#[derive(Default)]
-pub(crate) struct TopologyGraphs {
-    /// Those whose file it has, so that it may trust their sinks.
-    pub declared: Vec<Declared>,
-    /// Those that it is to hand down, each with its seat.
-    pub wanted: Vec<(Seat, String, Plan)>,
-}
-
-impl TopologyGraphs {
-    /// A node's host needs no graph's file, and no host needs the tables of another's graph.
-    pub fn load(topology: &Topology, host: &str, registry: &Registry) -> Result<Self, Error> {
-        let is_host_of = |seat: &Seat| match seat {
-            Seat::Cluster(name) => topology.clusters[name].host == host,
-            _ => topology.master.as_deref() == Some(host),
-        };
-        let mut graphs = Self::default();
-        for (name, file) in &topology.graphs {
-            if !file.exists() && !is_host_of(&Seat::Master) {
-                continue;
-            }
-            let draft = Graph::load(file)?.with(registry.clone()).draft();
-            let (sinks, folder) = (draft.plan.sinks.clone(), draft.folder().into());
-            graphs.declared.push(Declared { name: name.clone(), sinks, folder });
-            let seat = seat_of(&draft, topology)?;
-            if is_host_of(&seat) {
-                graphs.wanted.push((seat, name.clone(), prepare(&draft)?));
-            }
-        }
-        Declared::check_apart(&graphs.declared)?;
-        Ok(graphs)
-    }
 }

@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use jadeflow_topology::{STARTER, Topology};
 
-use crate::support::{assert_problems, problems, saved, starter_reading};
+use crate::support::{assert_problems, problems, registry, saved, starter_reading};
 
 #[test]
 fn files_saved_on_windows_read_the_same() {
@@ -54,17 +54,17 @@ fn a_relative_path_starts_at_the_topologys_folder() {
     let (text, line) = starter_reading("school.csv");
     let (folder, file) = saved(text);
     fs::write(folder.path().join("school.csv"), "time,power\n2024-01-01T00:00:00Z,3\n").unwrap();
-    assert_problems(&Topology::check(&file).unwrap().1, &[]);
+    assert_problems(&Topology::check(&file, &registry()).unwrap().1, &[]);
 
     fs::write(folder.path().join("school.csv"), "time,powr\n2024-01-01T00:00:00Z,3\n").unwrap();
-    assert_problems(&Topology::check(&file).unwrap_err().0, &[(line, "powr")]);
+    assert_problems(&Topology::check(&file, &registry()).unwrap_err().0, &[(line, "powr")]);
 }
 
 #[test]
 fn an_absent_sensor_file_stops_only_its_own_host() {
     let (text, line) = starter_reading("school.csv");
     let (_folder, file) = saved(text);
-    let (topology, warnings) = Topology::check(file).unwrap();
+    let (topology, warnings) = Topology::check(file, &registry()).unwrap();
     assert_problems(&warnings, &[(line, "school.csv")]);
     assert_eq!(topology.check_hosts(&["bakery".to_owned()]), Ok(()));
     let refusal = topology.check_hosts(&["school".to_owned()]).unwrap_err();

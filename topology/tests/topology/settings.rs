@@ -3,7 +3,7 @@
 use jadeflow_flow::{Zone, reading::Kind};
 use jadeflow_topology::{STARTER, Topology};
 
-use crate::support::{assert_problems, problems, saved, starter_with};
+use crate::support::{assert_problems, problems, registry, saved, starter_with};
 
 fn parse(text: &str) -> Topology {
     Topology::parse(text, "topology.toml").unwrap()
@@ -11,7 +11,7 @@ fn parse(text: &str) -> Topology {
 
 #[test]
 fn the_starter_is_valid_without_warnings() {
-    let (topology, warnings) = Topology::check(&saved(STARTER).1).unwrap();
+    let (topology, warnings) = Topology::check(&saved(STARTER).1, &registry()).unwrap();
     assert_problems(&warnings, &[]);
     let hosts: Vec<_> = topology.hosts.keys().cloned().collect();
     assert_eq!(hosts, ["bakery", "cloud", "north", "school"]);

@@ -2,6 +2,7 @@
 
 use std::{fs, path::PathBuf};
 
+use jadeflow_flow::Registry;
 use jadeflow_topology::{Problem, STARTER, Topology};
 use tempfile::{TempDir, tempdir};
 
@@ -14,7 +15,7 @@ pub fn saved(contents: impl AsRef<[u8]>) -> (TempDir, PathBuf) {
 }
 
 pub fn problems(contents: impl AsRef<[u8]>) -> Vec<Problem> {
-    Topology::load(&saved(contents).1).unwrap_err().0
+    Topology::check(&saved(contents).1, &registry()).unwrap_err().0
 }
 
 /// The starter with the first `old` replaced, and the line on which that stood.
@@ -41,4 +42,8 @@ pub fn assert_problems(found: &[Problem], wanted: &[(usize, &str)]) {
         found.len() == wanted.len() && found.iter().zip(wanted).all(matches),
         "wanted {wanted:#?}, found {found:#?}"
     );
+}
+
+pub fn registry() -> Registry {
+    jadeflow_connectors::register(Registry::empty())
 }

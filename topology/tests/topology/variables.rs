@@ -2,13 +2,13 @@
 
 use jadeflow_topology::Topology;
 
-use crate::support::{assert_problems, problems, saved, starter_reading, starter_with};
+use crate::support::{assert_problems, problems, registry, saved, starter_reading, starter_with};
 
 const UNSET: &str = "${JADEFLOW_NEVER_SET}";
 
 /// The hosts that cannot start, of a topology that warns of `UNSET` on `line`.
 fn stopped_hosts((text, line): (String, usize)) -> Vec<String> {
-    let (topology, warnings) = Topology::check(&saved(text).1).unwrap();
+    let (topology, warnings) = Topology::check(&saved(text).1, &registry()).unwrap();
     assert_problems(&warnings, &[(line, UNSET)]);
     let hosts = topology.hosts.keys().cloned();
     hosts.filter(|host| topology.check_hosts(std::slice::from_ref(host)).is_err()).collect()

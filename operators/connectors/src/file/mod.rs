@@ -54,7 +54,9 @@ mod times;
 mod verdict;
 mod wide;
 
+pub(crate) use clock::WallClock;
 pub use findings::{Findings, Omitted};
 pub use graph::GraphFile;
 pub(crate) use options::Marks;
 pub use sensor::SensorFile;
+pub(crate) use stamp::{EpochUnit, StampParser};

@@ -10,7 +10,7 @@ use std::{
     io::{self, Write},
 };
 
-use jadeflow_flow::{Batch, Column, Field, Schema, Texts, Timestamp, Value, Zone};
+use jadeflow_flow::{Batch, Column, Error, Field, Schema, Texts, Timestamp, Value, Zone};
 
 pub use self::text::is_formula;
 use self::time::TimeWriter;
@@ -44,6 +44,14 @@ pub fn display(value: Value<'_>, zone: &Zone) -> impl Display {
         Value::Time(time) => time.in_zone(zone).fmt(f),
         Value::Text(text) => f.pad(text),
     })
+}
+
+/// Each row as a JSON object.
+pub(crate) fn json_lines(schema: &Schema, batch: &Batch) -> Result<Vec<String>, Error> {
+    let written = RowWriter::new(Vec::new(), schema, Format::Jsonl)
+        .and_then(|mut rows| rows.write(batch).and_then(|()| rows.finish()))
+        .map_err(|cause| Error::Failed(cause.to_string()))?;
+    Ok(String::from_utf8_lossy(&written).lines().map(String::from).collect())
 }
 
 impl<W: Write> CsvWriter<W> {
@@ -144,7 +152,7 @@ impl ColumnWriter {
 
 /// Writes what `shortest` gives. Counts and most readings are whole thousandths, which is faster.
 #[inline]
-fn push_number(output: &mut Vec<u8>, number: f64) {
+pub(crate) fn push_number(output: &mut Vec<u8>, number: f64) {
     let thousandths = (number.abs() * 1e3 + 0.5) as i64;
     // Up to 15 digits, no other decimal reads back as the same float.
     if thousandths >= 10_i64.pow(15) || thousandths as f64 / 1e3 != number.abs() {

@@ -25,7 +25,12 @@ pub(super) fn admit(
     if !site.declared.iter().any(|graph| graph.name == name) {
         plan.sinks.iter().try_for_each(sinks::check_confined)?;
         let (name, sinks) = (name.to_owned(), plan.sinks.clone());
-        Declared::check_apart(&[Declared { name, sinks, folder: site.outputs.to_path_buf() }])?;
+        Declared::check_apart(&[Declared {
+            name,
+            sinks,
+            folder: site.outputs.to_path_buf(),
+            unset: Default::default(),
+        }])?;
     }
     plan.sinks.iter().try_for_each(|sink| sinks::check_format(sink, &site.registry))?;
     site.registry.pin(&mut plan);

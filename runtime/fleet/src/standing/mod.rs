@@ -11,13 +11,14 @@
 //! | `worker`, `blueprint` | Run the part, and commit its state together with its output |
 //! | `intake`, `tap` | Feed it a node's readings |
 //! | `amender`, `archive`, `reviser` | Revise closed windows: on a node, and on the tiers above |
-//! | `outlets`, `outbox`, `sinks` | Keep output until it is taken, and say where sinks may write |
+//! | `outlets`, `outbox`, `delivery`, `sinks` | Keep output until it is taken, and say where sinks may write |
 
 mod admission;
 mod amender;
 mod archive;
 mod blueprint;
 mod board;
+mod delivery;
 mod intake;
 mod keeper;
 mod outbox;

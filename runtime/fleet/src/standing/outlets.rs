@@ -1,11 +1,11 @@
-//! Where a part's output goes: an outbox for each link and each sink, and the way from there into sinks.
+//! Where a part's output goes: an outbox for each link and each sink.
 //!
 //! A sink that fails holds up nothing else until its outbox is full.
 
-use std::{collections::BTreeMap, time::Instant};
+use std::collections::BTreeMap;
 
 use jadeflow_flow::{
-    Appender, Batch, Error, Position, Reject, Schema, Step, codec,
+    Error, Reject, Schema, Step,
     standing::{Edition, Item, Link, Outlet, Part},
 };
 use jadeflow_store::Changes;
@@ -14,12 +14,9 @@ use serde_json::json;
 
 use super::{
     Blueprint,
+    delivery::{Delivery, Progress},
     outbox::{Cursor, Outbox},
-    sinks,
 };
-use crate::{Trouble, registration::HEARTBEAT};
-
-const DELIVERY_BYTES: usize = 4 << 20;
 
 /// By the number of the part's outlet. One more takes the rows that are set aside.
 pub(super) struct Outlets {
@@ -37,23 +34,13 @@ pub(super) struct Tally {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct SavedOutlets(BTreeMap<String, (Outbox, Option<Position>)>, Tally);
+pub(super) struct SavedOutlets(BTreeMap<String, (Outbox, Progress)>, Tally);
 
 struct Exit {
     name: String,
     outbox: Outbox,
     link: Option<Link>,
     sink: Option<Delivery>,
-}
-
-struct Delivery {
-    step: Step,
-    schema: Schema,
-    /// After a crash, the sink takes back what came after this, and is given it again.
-    position: Option<Position>,
-    appender: Option<Box<dyn Appender>>,
-    failed_at: Option<Instant>,
-    trouble: Trouble,
 }
 
 impl Outlets {
@@ -63,17 +50,9 @@ impl Outlets {
         SavedOutlets(mut saved, tally): SavedOutlets,
     ) -> Result<Self, Error> {
         let mut exit = |name: String, link, sink: Option<(Step, Schema)>| {
-            let (outbox, position) = saved.remove(&name).unzip();
-            let (position, appender, failed_at, trouble) =
-                (position.flatten(), None, None, Trouble::default());
-            let sink = sink.map(|(step, schema)| Delivery {
-                step,
-                schema,
-                position,
-                appender,
-                failed_at,
-                trouble,
-            });
+            let (outbox, progress) = saved.remove(&name).unzip();
+            let sink = sink
+                .map(|(step, schema)| Delivery::new(step, schema, progress.unwrap_or_default()));
             Exit { outbox: Outbox::open(blueprint.list(&name), outbox), name, link, sink }
         };
         let (graph, mut exits) = (&blueprint.graph, Vec::new());
@@ -103,8 +82,8 @@ impl Outlets {
     pub fn save(&mut self) -> SavedOutlets {
         let save = |exit: &Exit| {
             exit.outbox.tidy(&mut self.changes);
-            let position = exit.sink.as_ref().and_then(|sink| sink.position.clone());
-            (exit.name.clone(), (exit.outbox.clone(), position))
+            let progress = exit.sink.as_ref().map(|sink| sink.progress.clone()).unwrap_or_default();
+            (exit.name.clone(), (exit.outbox.clone(), progress))
         };
         SavedOutlets(self.exits.iter().map(save).collect(), self.tally)
     }
@@ -146,7 +125,12 @@ impl Outlets {
     /// The id of a sink that takes nothing.
     pub fn failing_sink(&self) -> Option<&str> {
         let mut sinks = self.exits.iter().flat_map(|exit| &exit.sink);
-        Some(&sinks.find(|sink| sink.failed_at.is_some())?.step.id)
+        Some(&sinks.find(|sink| sink.is_failing())?.step.id)
+    }
+
+    /// Whether a sink is being written on another thread.
+    pub fn has_errand(&self) -> bool {
+        self.exits.iter().flat_map(|exit| &exit.sink).any(Delivery::is_away)
     }
 
     /// Returns whether a link has begun a new incarnation.
@@ -170,81 +154,16 @@ impl Outlets {
         let (mut has_moved, mut refused, own) = (false, Vec::new(), self.exits.len() - 1);
         for (number, Exit { outbox, sink, .. }) in self.exits.iter_mut().enumerate() {
             let Some(sink) = sink else { continue };
-            let is_resting = sink.failed_at.is_some_and(|at| at.elapsed() < HEARTBEAT);
-            if is_resting || outbox.is_empty() && (sink.appender.is_some() || number == own) {
+            // The file of rejects is made only once there are some.
+            if number == own && outbox.is_empty() {
                 continue;
             }
-            let refused_before = refused.len();
-            match sink.take_from(outbox, blueprint, &mut refused) {
-                Ok(rows) => {
-                    self.tally.written += if number == own { 0 } else { rows };
-                    (has_moved, sink.failed_at) = (true, None);
-                    sink.trouble.clear();
-                }
-                Err(error) => {
-                    let (graph, id) = (&blueprint.graph.name, &sink.step.id);
-                    sink.trouble.report(format!("graph {graph} keeps rows for sink {id}: {error}"));
-                    (sink.appender, sink.failed_at) = (None, Some(Instant::now()));
-                    refused.truncate(refused_before);
-                }
+            if let Some(delivered) = sink.advance(outbox, blueprint)? {
+                self.tally.written += if number == own { 0 } else { delivered.written as u64 };
+                refused.extend(delivered.refused);
+                has_moved = true;
             }
         }
         self.set_aside(&refused).map(|()| has_moved)
     }
-}
-
-impl Delivery {
-    /// Returns how many rows it took. A sink that has no position yet takes none, since it could not
-    /// take them back.
-    fn take_from(
-        &mut self,
-        outbox: &mut Outbox,
-        blueprint: &Blueprint,
-        refused: &mut Vec<Reject>,
-    ) -> Result<u64, Error> {
-        let (store, refused_before) = (&blueprint.site.store, refused.len());
-        let Some(appender) = &mut self.appender else {
-            let sink = sinks::configure(blueprint, &self.step)?;
-            let mut appender = sink.open_appender(&self.schema, self.position.as_ref())?;
-            (self.position, self.appender) = (Some(appender.append(&[])?), Some(appender));
-            return Ok(0);
-        };
-        let (parcel, mut batches) = (outbox.parcel_after(None, DELIVERY_BYTES, store)?, Vec::new());
-        for item in &parcel.items {
-            if let Item::Rows(batch) = codec::decode(item)? {
-                batches.push(batch);
-            }
-        }
-        let position = offer(appender.as_mut(), &batches, &self.step.id, refused)?;
-        outbox.acknowledge(parcel.end, store)?;
-        self.position = position.or(self.position.take());
-        Ok((batches.iter().map(Batch::len).sum::<usize>() - (refused.len() - refused_before))
-            as u64)
-    }
-}
-
-/// Appends all rows but those that the sink refuses for good, which it finds by halving.
-fn offer(
-    appender: &mut dyn Appender,
-    batches: &[Batch],
-    id: &str,
-    refused: &mut Vec<Reject>,
-) -> Result<Option<Position>, Error> {
-    let reason = match appender.append(batches) {
-        Err(Error::Input(reason)) if !batches.is_empty() => reason,
-        other => return other.map(Some),
-    };
-    let halves = match batches {
-        [row] if row.len() <= 1 => {
-            let (place, text) = (format!("sink {id}"), row.describe(0));
-            refused.push(Reject { place, reason, text });
-            return Ok(None);
-        }
-        [rows] => {
-            [0..rows.len() / 2, rows.len() / 2..rows.len()].map(|r| vec![rows.clone().slice(r)])
-        }
-        _ => <[_; 2]>::from(batches.split_at(batches.len() / 2)).map(<[_]>::to_vec),
-    };
-    let first = offer(appender, &halves[0], id, refused)?;
-    Ok(offer(appender, &halves[1], id, refused)?.or(first))
 }

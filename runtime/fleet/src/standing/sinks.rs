@@ -22,9 +22,30 @@ pub struct Declared {
     pub sinks: Vec<Step>,
     /// The folder of that file.
     pub folder: PathBuf,
+    /// The settings of those sinks that name a variable which is not set here.
+    pub unset: Mistakes,
 }
 
 impl Declared {
+    /// A sink as it is handed down. Any but a file may have secrets among its settings, so each host
+    /// that runs it reads those from its own copy.
+    pub fn without_secrets(sink: &Step) -> Step {
+        match sink.operator == "file" {
+            true => sink.clone(),
+            false => Step { inputs: sink.inputs.clone(), ..sink.clone().take(&[Pins::KEY]) },
+        }
+    }
+
+    /// This host's own settings for a sink that was handed down.
+    fn settings_of(&self, sink: &Step) -> Option<&Step> {
+        self.sinks.iter().find(|own| Self::without_secrets(own) == *sink)
+    }
+
+    /// The mistakes of a sink that are for the host that runs it to mind.
+    pub fn unset_in(&self, sink: &Step) -> Mistakes {
+        Mistakes(self.unset.0.iter().filter(|it| it.path[1] == sink.id).cloned().collect())
+    }
+
     /// Refuses two sinks that would write one file.
     pub fn check_apart(graphs: &[Self]) -> Result<(), Error> {
         let mut writers = BTreeMap::new();
@@ -44,7 +65,7 @@ impl Declared {
 }
 
 fn path_of(sink: &Step) -> Option<PathBuf> {
-    sink.clone().take(&["path"]).read("sinks", &mut Mistakes::default(), |s| s.optional("path"))
+    sink.text("path").map(PathBuf::from)
 }
 
 /// Configures a sink of a part.
@@ -55,19 +76,19 @@ pub(super) fn configure(blueprint: &Blueprint, sink: &Step) -> Result<Box<dyn Op
     let (Site { declared, outputs, registry, seat, .. }, name) =
         (&blueprint.site, &blueprint.graph.name);
     let node = (blueprint.post == Post::Node).then(|| seat.name());
-    let (mut step, mut mistakes) = (sink.clone(), Mistakes::default());
-    let own = declared.iter().find(|graph| graph.name == *name && graph.sinks.contains(&step));
-    let path = path_of(&step);
-    if own.is_none() {
-        check_confined(&step)?;
+    let graph = declared.iter().find(|graph| graph.name == *name);
+    let own = graph.and_then(|graph| Some((graph, graph.settings_of(sink)?)));
+    let (folder, mut step, mut mistakes) = match own {
+        Some((graph, step)) => (graph.folder.clone(), step.clone(), graph.unset_in(step)),
+        None => check_confined(sink)
+            .map(|()| (outputs.join(name), sink.clone(), Mistakes::default()))?,
+    };
+    let folder = folder.join(node.filter(|_| step.operator == "file").unwrap_or_default());
+    if let Some(file) = path_of(&step).map(|path| folder.join(path)) {
+        let parent = file.parent().unwrap_or(&folder);
+        let unmade = |cause| Error::Failed(format!("cannot make {}: {cause}", parent.display()));
+        fs::create_dir_all(parent).map_err(unmade)?;
     }
-    let folder = own.map_or_else(|| outputs.join(name), |graph| graph.folder.clone());
-    let folder = folder.join(node.unwrap_or_default());
-    let file = folder.join(path.unwrap_or_default());
-    let parent = file.parent().unwrap_or(&folder);
-    let unmade = |cause| Error::Failed(format!("cannot make {}: {cause}", parent.display()));
-    fs::create_dir_all(parent).map_err(unmade)?;
-
     step.take(&[Pins::KEY]);
     let sink = registry.configure_sink(&step, &folder, &mut mistakes);
     // These mistakes may name paths, which other tiers are not to learn.

@@ -219,6 +219,7 @@ impl Worker {
             self.commit()?;
             has_more = true;
         }
+        has_more |= self.outlets.has_errand();
         Ok(has_more || events.parcels.keys().any(|sender| self.can_take(sender)))
     }
 

@@ -6,7 +6,10 @@ use jadeflow_flow::Selection;
 use jadeflow_topology::{GraphFile, STARTER, mermaid};
 
 use super::output::{self, plural};
-use crate::{Error, Graph, Registry, Service, Topology, issue_certificates, job, standing};
+use crate::{
+    Error, Graph, Registry, Service, Topology, issue_certificates, job, standing,
+    topology_graphs::TopologyGraphs,
+};
 
 pub(super) fn init(folder: &Path) -> Result<(), Error> {
     let file = folder.join("topology.toml");
@@ -45,11 +48,11 @@ pub(super) fn check(file: &Path, draws: bool, registry: Registry) -> Result<(), 
         }
         (kind.to_owned(), graph.mermaid())
     } else {
-        let (topology, warnings) = Topology::check(file)?;
+        let (topology, warnings) = Topology::check(file, &registry)?;
         warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
         topology.designs(&registry)?;
         for host in topology.clusters.values().map(|it| &it.host).chain(&topology.master) {
-            standing::TopologyGraphs::load(&topology, host, &registry)?;
+            TopologyGraphs::load(&topology, host, &registry)?;
         }
         for (name, config) in &topology.services {
             Service::load(name, config, &registry)?.definition()?;

@@ -11,6 +11,7 @@ mod labelled;
 mod learn;
 mod load;
 mod mapping;
+mod modbus;
 mod output;
 mod plan;
 mod query;
@@ -24,6 +25,7 @@ mod status;
 mod store;
 mod submit;
 mod svg;
+mod tap;
 mod up;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -142,6 +144,11 @@ enum Command {
     },
     /// Run a graph that reads sensors over one node's stored readings, on this machine
     Replay(Box<replay::Options>),
+    /// Show a few rows of a sensor, of its rejects, or of any stream in a graph
+    Tap(Box<tap::Options>),
+    /// Find out how a Modbus device keeps its numbers
+    #[command(subcommand)]
+    Modbus(modbus::Command),
     /// Look at, check, copy or export a host's store, whether or not it runs
     #[command(subcommand)]
     Store(Box<store::Command>),
@@ -203,6 +210,8 @@ impl CommandLine {
                 run::run(&graph, threads, format, registry).await?
             }
             Command::Replay(options) => replay::replay(*options, registry).await?,
+            Command::Tap(options) => tap::tap(*options, registry).await?,
+            Command::Modbus(command) => modbus::execute(command)?,
             Command::Store(command) => store::execute(*command, registry).await?,
             Command::Plan(question) => plan::answer(question)?,
             Command::Sim(simulation) => sim::simulate(*simulation)?,

@@ -2,19 +2,25 @@
 
 use std::{
     mem::take,
+    ops::Range,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use clap::Args;
-use jadeflow_fleet::Offer;
+use jadeflow_connectors::{Deposit, StoreSink};
+use jadeflow_fleet::{Import, Offer};
 use jadeflow_flow::{
-    Job, Scope,
+    self as flow, Job, Scope, Step,
     reading::{self, Meaning},
+    standing::Pins,
     unknown,
 };
 use jadeflow_run::{JobFeed, finish_sinks};
+use jadeflow_store::Store;
+use jadeflow_topology::{GraphFile, NodeConfig};
 use parking_lot::Mutex;
+use tokio::runtime::Handle;
 
 use super::{
     output::Format,
@@ -22,7 +28,9 @@ use super::{
     store::Stored,
     up::{GoOn, interruptible},
 };
-use crate::{Error, Graph, Registry, Report, Timestamp, Topology, job::prepare_as};
+use crate::{
+    Client, Error, Graph, Registry, Report, Timestamp, Topology, graph::Draft, job::prepare_as,
+};
 
 #[derive(Args)]
 pub(super) struct Options {
@@ -36,19 +44,86 @@ pub(super) struct Options {
 }
 
 pub(super) async fn replay(options: Options, registry: Registry) -> Result<(), Error> {
-    let Options { graph, format, stored } = options;
-    run::print(interruptible(move |go_on| run(&graph, &stored, registry, go_on)).await?, format)
+    let Options { graph: file, format, stored } = options;
+    let (topology, bounds @ [from, to]) = (stored.location.fleet.load()?, stored.bounds()?);
+    let is_it = |standing: &PathBuf| standing.canonicalize().ok() == file.canonicalize().ok();
+    let is_standing = topology.graphs.values().any(is_it);
+    let mut draft = load(&file, registry, is_standing)?;
+    let refusal = |cause| Err(Error::Invalid(format!("{}: {cause}", file.display())));
+    let stores = |sink: &Step| StoreSink::sensor_of(sink).is_some();
+    let derives = draft.plan.sinks.iter().any(stores);
+    if draft.plan.sinks.is_empty() {
+        return refusal("a graph needs a sink, such as a [sinks.NAME] table");
+    } else if is_standing && !derives {
+        return refusal(
+            "the fleet keeps this graph running, and owns its files; replay a copy that writes others",
+        );
+    } else if is_standing {
+        draft.plan = draft.plan.leading_to(stores);
+    }
+    let client = if derives { Some(Client::connect(&topology).await?) } else { None };
+    if let Some(client) = &client {
+        let times = from.unwrap_or(Timestamp::MIN)..to.unwrap_or(Timestamp::now());
+        let deposit = deposit(client, (&stored.node, node(&topology, &stored.node)?), times)?;
+        draft.own_code = StoreSink::add(draft.own_code, Some(deposit));
+    }
+    let report =
+        interruptible(move |go_on| over_store(&draft, (&stored, &stored.store()?), bounds, go_on))
+            .await;
+    if let Some(client) = client {
+        client.close().await;
+    }
+    run::print(report?, format)
 }
 
-fn run(file: &Path, stored: &Stored, registry: Registry, go_on: GoOn<'_>) -> Result<Report, Error> {
-    let (topology, graph) = (stored.location.fleet.load()?, Graph::load(file)?.with(registry));
-    check_sinks(file, &graph, &topology)?;
-    let node = topology.nodes.get(&stored.node);
-    let node =
-        node.ok_or_else(|| Error::Invalid(unknown("node", &stored.node, topology.nodes.keys())))?;
-    let ([from, to], store, draft) = (stored.bounds()?, stored.store()?, graph.draft());
+/// A graph file as one machine runs it. If its sinks are not all to be written, they may lack variables.
+pub(super) fn load(file: &Path, registry: Registry, excuses_sinks: bool) -> Result<Draft, Error> {
+    let mut file = GraphFile::load(file)?;
+    if excuses_sinks {
+        file.excuse_sinks();
+    }
+    let mut draft = Graph::from(file).with(registry).draft();
+    let pins = Pins::take(&mut draft.plan);
+    draft.explain(pins).map(|_| draft)
+}
+
+/// Sends derived readings to their node, which must be running.
+fn deposit(
+    client: &Client,
+    (node, config): (&str, &NodeConfig),
+    times: Range<Timestamp>,
+) -> Result<Deposit, Error> {
+    let (jadelet, runtime) = (client.jadelet(&config.cluster)?, Handle::current());
+    let (node, derived) = (node.to_owned(), Vec::from_iter(config.derived_sensors().cloned()));
+    let put = move |sensor: &str, readings| {
+        if derived.iter().all(|own| own != sensor) {
+            return Err(flow::Error::Input(unknown("derived sensor", sensor, &derived)));
+        }
+        let import = Import { node: node.clone(), sensor: sensor.to_owned(), readings };
+        let outcome = runtime.block_on(async { Ok::<_, Error>(jadelet.ask(import).await??) });
+        outcome.map(drop).map_err(|error| flow::Error::Failed(error.to_string()))
+    };
+    Ok(Deposit { put: Arc::new(put), times })
+}
+
+fn node<'a>(topology: &'a Topology, name: &str) -> Result<&'a NodeConfig, Error> {
+    topology
+        .nodes
+        .get(name)
+        .ok_or_else(|| Error::Invalid(unknown("node", name, topology.nodes.keys())))
+}
+
+/// Runs a graph over a node's readings between two bounds.
+pub(super) fn over_store(
+    draft: &Draft,
+    (stored, store): (&Stored, &Store),
+    [from, to]: [Option<Timestamp>; 2],
+    go_on: GoOn<'_>,
+) -> Result<Report, Error> {
+    let topology = stored.location.fleet.load()?;
+    let node = node(&topology, &stored.node)?;
     let (_, sinks, mut job) =
-        prepare_as(Job::uncut, &draft, &Scope { from, to, ..Scope::default() })?;
+        prepare_as(Job::uncut, draft, &Scope { from, to, ..Scope::default() })?;
     let output = Arc::new(Mutex::new((sinks, Report::default())));
     let shared = output.clone();
     job.deliver_to(move |sink, batch| {
@@ -73,7 +148,7 @@ fn run(file: &Path, stored: &Stored, registry: Registry, go_on: GoOn<'_>) -> Res
         let mut intake =
             draft.explain(feed.begin(number, &node.zone, meaning, Timestamp::now()))?;
         let (times, margin) = (intake.times.clone(), intake.margin);
-        stored.sensor(&store, name, &times)?.scan_around(&times, margin, |batch| {
+        stored.sensor(store, name, &times)?.scan_around(&times, margin, |batch| {
             go_on()?;
             output.lock().1.read += batch.clone().within(reading::TIME, &times).len() as u64;
             Ok::<_, Error>(feed.push(&mut intake, conversion.apply_to(batch, reading::VALUE))?)
@@ -85,16 +160,4 @@ fn run(file: &Path, stored: &Stored, registry: Registry, go_on: GoOn<'_>) -> Res
     let (sinks, mut report) = take(&mut *output.lock());
     report.late = late;
     Ok(finish_sinks(sinks).map(|()| report)?)
-}
-
-fn check_sinks(file: &Path, graph: &Graph, topology: &Topology) -> Result<(), Error> {
-    let is_it = |standing: &PathBuf| standing.canonicalize().ok() == file.canonicalize().ok();
-    let cause = if !graph.has_sinks() {
-        "a graph needs a sink, such as a [sinks.NAME] table"
-    } else if topology.graphs.values().any(is_it) {
-        "the fleet keeps this graph running, and owns its files; replay a copy that writes others"
-    } else {
-        return Ok(());
-    };
-    Err(Error::Invalid(format!("{}: {cause}", file.display())))
 }

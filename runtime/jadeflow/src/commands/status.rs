@@ -57,11 +57,14 @@ fn warn_of_troubles(status: &Status) {
         status.nodes().flat_map(|node| node.sensors.iter().map(move |s| (node, s)))
     {
         let title = format!("sensor {} on node {}", sensor.name, node.name);
-        if let SensorState::Failed(cause) = &sensor.state {
-            eprintln!("warning: {title} has failed: {cause}");
+        match &sensor.state {
+            SensorState::Failed(cause) => eprintln!("warning: {title} has failed: {cause}"),
+            SensorState::Ailing(cause) => eprintln!("warning: {title} is failing: {cause}"),
+            _ => {}
         }
         if let Some(reject) = sensor.rejected.first.first() {
-            eprintln!("warning: {title} rejected {}: {}", reject.place, reject.reason);
+            let news = format!("{}: {}", reject.place, reject.reason);
+            eprintln!("warning: {title} rejected {}", news.replace(char::is_control, "\u{FFFD}"));
         }
     }
 }
@@ -102,7 +105,7 @@ fn cluster_json(cluster: &ClusterStatus) -> Value {
         json!({
             "name": sensor.name,
             "state": state_name(&sensor.state),
-            "error": if let SensorState::Failed(cause) = &sensor.state { Some(cause) } else { None },
+            "error": sensor.state.trouble(),
             "simulated": sensor.simulated,
             "read": sensor.read,
             "rejected": sensor.rejected.count,
@@ -202,6 +205,8 @@ fn state_name(state: &SensorState) -> &'static str {
         SensorState::Loading => "loading",
         SensorState::Ready => "ready",
         SensorState::Failed(_) => "failed",
+        SensorState::Connecting => "connecting",
+        SensorState::Ailing(_) => "failing",
     }
 }
 

@@ -214,6 +214,10 @@ impl Which {
 }
 
 impl Stored {
+    pub fn all_of(node: String, location: Location) -> Self {
+        Self { node, from: None, to: None, tz: Zone::UTC, location }
+    }
+
     /// `--from` and `--to`.
     pub fn bounds(&self) -> Result<[Option<Timestamp>; 2], Error> {
         let parse = |text: &Option<String>| {

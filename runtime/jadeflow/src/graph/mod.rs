@@ -127,8 +127,12 @@ impl Graph {
 
 impl From<GraphFile> for Graph {
     fn from(file: GraphFile) -> Self {
-        let draft =
-            Draft { plan: file.plan().clone(), file: Some(Arc::new(file)), ..Draft::default() };
+        Draft { plan: file.plan().clone(), file: Some(Arc::new(file)), ..Draft::default() }.into()
+    }
+}
+
+impl From<Draft> for Graph {
+    fn from(draft: Draft) -> Self {
         Self(Arc::new(Mutex::new(draft)))
     }
 }

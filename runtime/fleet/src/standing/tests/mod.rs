@@ -111,7 +111,12 @@ impl Fleet {
                 store,
                 registry: Arc::new(registry.clone()),
                 outputs: folder.clone().into(),
-                declared: Arc::new([Declared { name: "graph".to_owned(), sinks, folder }]),
+                declared: Arc::new([Declared {
+                    name: "graph".to_owned(),
+                    sinks,
+                    folder,
+                    unset: Default::default(),
+                }]),
                 shelf: Arc::new([("power".to_owned(), readable)].into()),
                 commits: watch::channel(()).1,
             }

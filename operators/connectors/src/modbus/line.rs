@@ -1,0 +1,313 @@
+//! A serial line or a TCP connection, on which no reply is taken for that of another request.
+
+use std::{
+    collections::HashMap,
+    io::{self, Read, Write},
+    net::TcpStream,
+    path::{Path, PathBuf},
+    thread,
+    time::{Duration, Instant},
+};
+
+use jadeflow_flow::Settings;
+use rmodbus::{ErrorKind, ModbusProto, client::ModbusRequest};
+use serde::Deserialize;
+use serial2::{Parity, SerialPort, StopBits};
+
+use crate::net::{self, Address, bytes_read};
+
+/// No reply is expected to come later than this.
+const LATEST_REPLY: Duration = Duration::from_secs(30);
+/// With noise on the line, only so much is searched for a reply.
+const MAX_NOISE_BYTES: usize = 4096;
+
+/// One of a unit's four tables, with the code of the function that reads it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[allow(missing_docs, reason = "each is the specification's table of its name")]
+pub enum Table {
+    Coil = 1,
+    Discrete = 2,
+    Holding = 3,
+    Input = 4,
+}
+
+/// Registers that follow one another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Span {
+    /// Their table.
+    pub table: Table,
+    /// The address of the first, counted from 0.
+    pub start: u16,
+    /// How many there are.
+    pub count: u16,
+}
+
+/// Why a request has no answer.
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    /// The line itself is down.
+    #[error("cannot use {0}: {1}")]
+    Line(String, io::Error),
+    /// The unit has not answered in time, or its gateway says so.
+    #[error("no reply within {0:?}")]
+    Silent(Duration),
+    /// The unit has answered with an exception of this code.
+    #[error("exception {0}, {meaning}", meaning = meaning(*.0))]
+    Refused(u8),
+}
+
+/// The settings `address`, `serial`, `baud`, `parity`, `stop_bits` and `timeout`, and what they open.
+pub struct Line {
+    wire: Wire,
+    timeout: Duration,
+    port: Option<Port>,
+    transaction: u16,
+    /// When each unit was last asked something that it may yet answer.
+    unanswered: HashMap<u8, Instant>,
+}
+
+#[derive(Clone)]
+enum Wire {
+    Tcp(Address),
+    /// A gateway that passes the serial line's bytes through as they are.
+    RtuOverTcp(Address),
+    Serial(PathBuf, u32, Parity, StopBits),
+}
+
+enum Port {
+    Socket(TcpStream),
+    Serial(SerialPort),
+}
+
+impl Span {
+    /// The most that one request asks for. The specification allows 125, but some gateways do not.
+    pub const MAX_COUNT: u16 = 120;
+
+    pub(super) fn end(self) -> u32 {
+        u32::from(self.start) + u32::from(self.count)
+    }
+}
+
+impl Table {
+    /// Whether each of its addresses holds one bit.
+    pub fn has_bits(self) -> bool {
+        self <= Self::Discrete
+    }
+}
+
+impl Line {
+    /// Checks its settings, and opens nothing.
+    pub fn read(settings: &mut Settings<'_>, folder: &Path) -> Option<Self> {
+        let timeout = net::timeout(settings, Duration::from_secs(1));
+        let address = settings.optional::<String>("address");
+        let serial = settings.optional::<PathBuf>("serial");
+        let wire = match (address, serial) {
+            (Some(address), None) => {
+                let parsed = Address::parse(&address, &[("tcp", 502), ("rtu+tcp", 502)]);
+                match settings.check("address", parsed)? {
+                    (address, "tcp") => Wire::Tcp(address),
+                    (address, _) => Wire::RtuOverTcp(address),
+                }
+            }
+            (None, Some(device)) => {
+                let baud = settings.optional("baud").map_or(9600, std::num::NonZeroU32::get);
+                let parity =
+                    settings.optional::<String>("parity").map_or(Ok(Parity::None), |name| {
+                        Parity::from_str(&name)
+                            .map_err(|_| "expected \"none\", \"even\" or \"odd\"")
+                    });
+                let stop_bits =
+                    StopBits::try_from(settings.optional::<u8>("stop_bits").unwrap_or(1));
+                let stop_bits =
+                    settings.check("stop_bits", stop_bits.map_err(|_| "expected 1 or 2"));
+                Wire::Serial(
+                    folder.join(device),
+                    baud,
+                    settings.check("parity", parity)?,
+                    stop_bits?,
+                )
+            }
+            _ => {
+                settings.refuse_table("give either an `address` or a `serial` device");
+                return None;
+            }
+        };
+        Some(Self { wire, timeout, port: None, transaction: 0, unanswered: HashMap::new() })
+    }
+
+    pub(super) fn reopened(&self) -> Self {
+        Self { wire: self.wire.clone(), port: None, unanswered: HashMap::new(), ..*self }
+    }
+
+    /// What it leads to, if two masters on that would take each other's replies.
+    pub(super) fn claim(&self) -> Option<String> {
+        (!matches!(self.wire, Wire::Tcp(_))).then(|| self.name())
+    }
+
+    /// Makes sure that a unit has no late reply still to give.
+    ///
+    /// An RTU reply does not say which request it answers. But a unit answers in order, so once it has
+    /// answered a request for a table that is otherwise `unused`, even with an exception, all before is past.
+    pub(super) fn settle(&mut self, unit: u8, unused: Option<Table>) -> Result<(), Fault> {
+        let asked = self.unanswered.get(&unit).copied();
+        if let Some(asked) = asked.filter(|asked| asked.elapsed() < LATEST_REPLY + self.timeout) {
+            let table = unused.ok_or(Fault::Silent(self.timeout))?;
+            let outcome = self.ask(unit, Span { table, start: 0, count: 1 });
+            if let Err(fault @ (Fault::Line(..) | Fault::Silent(_))) = outcome {
+                self.unanswered.insert(unit, asked);
+                return Err(fault);
+            }
+        }
+        self.unanswered.remove(&unit);
+        Ok(())
+    }
+
+    /// Reads registers, or bits as 0 and 1.
+    pub fn ask(&mut self, unit: u8, span: Span) -> Result<Vec<u16>, Fault> {
+        let is_tcp = matches!(self.wire, Wire::Tcp(_));
+        let port = self.port.take().map_or_else(|| self.open(), Ok);
+        let mut port = port.map_err(|cause| Fault::Line(self.name(), cause))?;
+        let mut request =
+            ModbusRequest::new(unit, if is_tcp { ModbusProto::TcpUdp } else { ModbusProto::Rtu });
+        self.transaction = self.transaction.wrapping_add(1);
+        request.tr_id = self.transaction;
+        let reply = self.exchange(&mut port, &mut request, span);
+        if !is_tcp && !matches!(reply, Ok(Some(_))) {
+            self.unanswered.insert(unit, Instant::now());
+        }
+        let reply = reply.map_err(|cause| Fault::Line(self.name(), cause))?;
+        // A silent connection may be one whose other end has gone.
+        self.port = Some(port).filter(|port| reply.is_some() || matches!(port, Port::Serial(_)));
+        match reply {
+            Some(Ok(data)) if span.table.has_bits() => {
+                let bit = |at: u16| u16::from(data[usize::from(at / 8)] >> (at % 8) & 1);
+                Ok((0..span.count).map(bit).collect())
+            }
+            Some(Ok(data)) => {
+                Ok(data.as_chunks().0.iter().copied().map(u16::from_be_bytes).collect())
+            }
+            None | Some(Err(0x0A | 0x0B)) => Err(Fault::Silent(self.timeout)),
+            Some(Err(code)) => Err(Fault::Refused(code)),
+        }
+    }
+
+    fn name(&self) -> String {
+        match &self.wire {
+            Wire::Tcp(address) | Wire::RtuOverTcp(address) => address.to_string(),
+            Wire::Serial(device, ..) => device.display().to_string(),
+        }
+    }
+
+    fn open(&self) -> io::Result<Port> {
+        match &self.wire {
+            Wire::Tcp(address) | Wire::RtuOverTcp(address) => {
+                address.connect(self.timeout).map(Port::Socket)
+            }
+            Wire::Serial(device, baud, parity, stop_bits) => {
+                let configure = |mut settings: serial2::Settings| {
+                    settings.set_raw();
+                    settings.set_parity(*parity);
+                    settings.set_stop_bits(*stop_bits);
+                    settings.set_baud_rate(*baud).map(|()| settings)
+                };
+                SerialPort::open(device, configure).map(Port::Serial)
+            }
+        }
+    }
+
+    /// Returns the reply's data or its exception code, if one comes in time.
+    fn exchange(
+        &self,
+        port: &mut Port,
+        request: &mut ModbusRequest,
+        span: Span,
+    ) -> io::Result<Option<Result<Vec<u8>, u8>>> {
+        let generate = match span.table {
+            Table::Coil => ModbusRequest::generate_get_coils,
+            Table::Discrete => ModbusRequest::generate_get_discretes,
+            Table::Holding => ModbusRequest::generate_get_holdings,
+            Table::Input => ModbusRequest::generate_get_inputs,
+        };
+        let mut frame = Vec::new();
+        generate(request, span.start, span.count, &mut frame).map_err(io::Error::other)?;
+        let data_bytes =
+            if span.table.has_bits() { span.count.div_ceil(8) } else { 2 * span.count };
+        let mut patience = self.timeout;
+        if let (Wire::Serial(_, baud, ..), Port::Serial(serial)) = (&self.wire, &*port) {
+            // Frames are parted by 3.5 characters of silence, and at least 1.75 ms.
+            let character = Duration::from_secs(11) / *baud;
+            thread::sleep((character * 7 / 2).max(Duration::from_micros(1750)));
+            serial.discard_input_buffer()?;
+            patience += character * (13 + u32::from(data_bytes));
+        }
+        port.send(&frame)?;
+        let (deadline, mut heard, mut buffer) = (Instant::now() + patience, Vec::new(), [0; 512]);
+        while let Some(left) =
+            deadline.checked_duration_since(Instant::now()).filter(|it| !it.is_zero())
+            && heard.len() < MAX_NOISE_BYTES
+        {
+            let count = port.receive(&mut buffer, left)?;
+            heard.extend(&buffer[..count]);
+            // An adapter may echo the request, which can look like a reply of three bytes.
+            let heard = heard
+                .strip_prefix(&frame[..])
+                .filter(|_| request.proto == ModbusProto::Rtu)
+                .unwrap_or(&heard);
+            if let Some(reply) = find_reply(heard, request, data_bytes.into()) {
+                return Ok(Some(reply));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Looks past noise, and past the late replies of other units.
+fn find_reply(
+    heard: &[u8],
+    request: &ModbusRequest,
+    data_bytes: usize,
+) -> Option<Result<Vec<u8>, u8>> {
+    let (header, checksum) = if request.proto == ModbusProto::Rtu { (0, 2) } else { (6, 0) };
+    let function = request.func as u8;
+    (0..heard.len()).find_map(|start| {
+        let frame = |data_bytes| heard.get(start..start + header + 3 + data_bytes + checksum);
+        match *heard.get(start + header + 1..)?.first_chunk()? {
+            [code, length] if code == function && usize::from(length) == data_bytes => {
+                Some(Ok(request.parse_slice(frame(data_bytes)?).ok()?.to_vec()))
+            }
+            [code, exception] if code == function | 0x80 => match request.parse_ok(frame(0)?) {
+                Err(ErrorKind::FrameBroken | ErrorKind::FrameCRCError) => None,
+                _ => Some(Err(exception)),
+            },
+            _ => None,
+        }
+    })
+}
+
+impl Port {
+    fn send(&mut self, frame: &[u8]) -> io::Result<()> {
+        match self {
+            Self::Socket(socket) => socket.write_all(frame),
+            Self::Serial(serial) => serial.write_all(frame),
+        }
+    }
+
+    fn receive(&mut self, buffer: &mut [u8], timeout: Duration) -> io::Result<usize> {
+        bytes_read(match self {
+            Self::Socket(it) => it.set_read_timeout(Some(timeout)).and_then(|()| it.read(buffer)),
+            Self::Serial(it) => it.set_read_timeout(timeout).and_then(|()| it.read(buffer)),
+        })
+    }
+}
+
+fn meaning(exception: u8) -> &'static str {
+    match exception {
+        1 => "it has no such table",
+        2 => "it has no such register; addresses count from 0, so 40001 is holding register 0",
+        3 => "it does not give so many registers at once",
+        4 => "it has failed",
+        6 => "it is busy",
+        _ => "which its manual may explain",
+    }
+}
