@@ -117,7 +117,9 @@ def influxdb() -> Iterator[Server]:
 
 
 @contextmanager
-def serving(folder: Path, port: int, *line: str | Path) -> Iterator[Server]:
+def serving(
+    folder: Path, port: int, *line: str | Path, rest: float = 1
+) -> Iterator[Server]:
     with (
         (folder / "log").open("w") as log,
         subprocess.Popen(line, cwd=folder, stdout=log, stderr=log) as process,
@@ -126,8 +128,8 @@ def serving(folder: Path, port: int, *line: str | Path) -> Iterator[Server]:
             while not is_listening(port):
                 if process.poll() is not None:
                     raise RuntimeError(f"{line[0]} failed; see {log.name}")
-                time.sleep(0.1)
-            time.sleep(1)
+                time.sleep(0.02)
+            time.sleep(rest)
             yield Server(process.pid, port, folder)
         finally:
             process.terminate()

@@ -54,10 +54,7 @@ fn real_devices_give_their_readings_through_the_example_topologies() {
             for (quantity, value) in sample["expect"].as_object().unwrap() {
                 let sensor = match &quantity[..] {
                     "time_s" => {
-                        assert_eq!(
-                            house.tap("power", 1)[0]["time"],
-                            "2022-07-16T11:19:06.65Z"
-                        );
+                        assert_eq!(house.tap("power", 1)[0]["time"], "2022-07-16T11:19:06.65Z");
                         continue;
                     }
                     "state" => "relay",

@@ -16,6 +16,12 @@ fn the_examples_and_the_manual_are_valid() {
     for house in examples.map(House::of).into_iter().chain([House::new(&node)]) {
         house.site.run("check").succeeded();
     }
+    let house = House::new("sensors.power.source.type = 'input'\n[graphs.out]\ngraph = 'out.toml'");
+    let mut manual = include_str!("../../docs/sinks.md").split("```");
+    house.site.write("out.toml", manual.find_map(|block| block.strip_prefix("toml")).unwrap());
+    let with_url = house.site.run_with("check", |check| check.env("CHAT_WEBHOOK", "https://chat.example/1"));
+    with_url.succeeded();
+    house.site.run("check").succeeded();
 }
 
 #[test]

@@ -128,6 +128,10 @@ struct Readme;
 struct ActorsGuide;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../../docs/connectors.md")]
+struct ConnectorsGuide;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../../docs/forecasting.md")]
 struct ForecastingGuide;
 

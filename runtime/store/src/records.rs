@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use jadeflow_flow::codec;
-use rusqlite::{OptionalExtension, Row, Transaction};
+use rusqlite::{MAIN_DB, OptionalExtension, Row, Transaction};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{Error, Store, chunk::checksum, database::Need};
@@ -202,8 +202,14 @@ impl Change {
     fn make(&self, db: &Transaction<'_>, name: &str) -> rusqlite::Result<()> {
         const UNDER_IT: &str = "FROM lists WHERE substr(name, 1, length(?1) + 1) = ?1 || '/'";
         match self {
+            // A graph's state may have many megabytes, of which a parameter would make two copies.
             Self::Save(value) => {
-                db.prepare_cached("REPLACE INTO records VALUES (?, ?)")?.execute((name, value))
+                let mut insert =
+                    db.prepare_cached("REPLACE INTO records VALUES (?, zeroblob(?))")?;
+                let row = insert.insert((name, value.len() as i64))?;
+                db.blob_open(MAIN_DB, c"records", c"value", row, false)?
+                    .write_at(value, 0)
+                    .map(|()| 1)
             }
             Self::Remove => {
                 db.execute("DELETE FROM records WHERE name = ?", [name])?;

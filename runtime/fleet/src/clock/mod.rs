@@ -74,7 +74,7 @@ impl HostClock {
             doubt.get_or_insert_with(|| {
                 tracing::warn!(
                     "the clock shows {wall}, but it was {} before; until it is right, readings with \
-                     no time of their own are held, and polling and retention wait. If it is right \
+                     no time of their own are held, and files and retention wait. If it is right \
                      already, start with --trust-clock",
                     judge.mark
                 );
