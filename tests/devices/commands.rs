@@ -38,9 +38,12 @@ fn null_and_unavailable_are_missing_and_neither_zero_nor_a_reset() {
 
 #[test]
 fn a_line_that_is_too_long_or_has_no_key_is_rejected_and_the_rest_flows() {
-    let lines = format!("{}\n{{\"kw\":1}}\n{{\"kw\":2,\"id\":7}}\n", "1".repeat(5 << 20));
+    let lines = format!(
+        "{}\n{{\"kw\":1}}\n{{\"kw\":2,\"id\":12345678901234567890}}\n",
+        "1".repeat(5 << 20)
+    );
     let house = printing(&lines, "value = 'kw', key = 'id'", "").started();
-    assert_eq!(house.readings("power", 1), ["7=2"]);
+    assert_eq!(house.readings("power", 1), ["12345678901234567890=2"]);
     let rejects = json!(house.tap("power.rejected", 2)).to_string();
     assert_mentions(&rejects, &["over the limit of 4 MiB", "to key its series"]);
 }
@@ -49,6 +52,7 @@ fn a_line_that_is_too_long_or_has_no_key_is_rejected_and_the_rest_flows() {
 fn a_program_that_fails_or_hangs_is_reported_and_ended_with_its_children() {
     let house = House::new(
         "sensors.fails.source = { type = 'command', command = ['sh', '-c', 'echo s3cret >&2; exit 3'], every = '50ms' }
+         sensors.slow.source = { type = 'command', command = ['sh', '-c', 'sleep 300 & echo $! >> pids; wait'], every = '50ms', timeout = '1h' }
          sensors.absent.source = { type = 'command', command = ['./meter', 's3cret'] }
          sensors.hangs.source = { type = 'command', command = ['sh', '-c', 'sleep 300 & echo $! >> pids; wait'], timeout = '1s' }",
     );

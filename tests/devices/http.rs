@@ -1,7 +1,13 @@
 //! The HTTP feed.
 
+use std::{
+    cell::RefCell,
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
+
 use super::{House, web::Server};
-use crate::support::assert_mentions;
+use crate::support::{assert_mentions, eventually};
 
 #[test]
 fn one_poll_feeds_several_sensors_on_the_clocks_ticks() {
@@ -29,7 +35,7 @@ fn one_poll_feeds_several_sensors_on_the_clocks_ticks() {
     assert!(second["time"] == total["time"] && !total["time"].to_string().contains('.'), "{total}");
     assert_mentions(
         &house.await_state("typo", "failing").to_string(),
-        &["has a value at", "emeter"],
+        &["has no value at", "emeter"],
     );
 }
 
@@ -54,4 +60,26 @@ fn a_server_that_refuses_hangs_or_repeats_a_secret_is_reported_without_it() {
     server.answer(200, "5");
     house.await_state("power", "ready");
     house.assert_never_shows("s3cret");
+}
+
+#[test]
+fn polled_readings_are_committed_every_ten_seconds_and_at_a_clean_stop() {
+    let (server, started) = (Server::start(), Instant::now());
+    server.answer(200, "1");
+    let source = format!("{{ type = 'http', url = '{}', every = '20ms' }}", server.url);
+    let mut house = House::new(&format!("sensors.power.source = {source}")).started();
+    let counts = RefCell::new(BTreeSet::new());
+    house.sensor("power", |it| {
+        counts.borrow_mut().extend(it["read"].as_u64().filter(|read| *read > 0));
+        counts.borrow().len() > 1
+    });
+    // However slow the machine is, the second commit comes no sooner.
+    assert!(started.elapsed() >= Duration::from_secs(10), "{counts:?}");
+    eventually(|| {
+        (server.taken().len() as u64 > counts.borrow().last().unwrap() + 3).ok_or(String::new())
+    });
+    house.site.terminate("pi");
+    let stored =
+        house.site.run("store info --format json").json()[0]["sensors"][0]["readings"].take();
+    assert!(stored.as_u64() > counts.borrow().last().copied(), "{stored}");
 }

@@ -5,6 +5,7 @@ mod contracts;
 mod http;
 mod modbus;
 mod mqtt;
+mod own;
 mod peers;
 mod settings;
 mod sinks;

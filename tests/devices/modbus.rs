@@ -1,6 +1,10 @@
 //! The Modbus feed and probe, against pymodbus.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::BTreeSet,
+    io::{Read, Write},
+    net::TcpListener,
+};
 
 use serde_json::json;
 
@@ -13,6 +17,7 @@ fn each_type_and_order_is_read_in_few_requests() {
     let sensors = [
         ("register = 1, format = 'i16'", "-2"),
         ("register = 2, format = 'u16', missing = 65535", "null"),
+        ("register = 2, format = 'i16', missing = 0xFFFF", "null"),
         ("register = 3, format = 'u16', scale = 0.1", "230.1"),
         ("register = 10, format = 'f32', order = 'ABCD'", "230.1"),
         ("register = 12, format = 'f32', order = 'CDAB'", "230.1"),
@@ -84,4 +89,22 @@ fn the_probe_prints_all_four_orders() {
     let wanted = json!([["ABCD", false], ["CDAB", true], ["BADC", false], ["DCBA", false]]);
     assert_eq!(serde_json::Value::from_iter(is_it), wanted);
     site.run(&format!("{probe} --register 5000")).assert_refused(1, &["no such register"]);
+}
+
+#[test]
+fn a_gateway_that_closes_idle_connections_costs_no_poll() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let house = House::new(&format!(
+        "sensors.power.source = {{ type = 'modbus', address = '{}', every = '20ms', timeout = '60s', \
+         table = 'input', register = 0, format = 'u16' }}",
+        listener.local_addr().unwrap()
+    ));
+    let house = house.started();
+    for stream in listener.incoming().take(5) {
+        let (mut stream, mut request) = (stream.unwrap(), [0; 12]);
+        stream.read_exact(&mut request).unwrap();
+        stream.write_all(&[&request[..4], &[0, 5, 1, 4, 2, 0, 7]].concat()).unwrap();
+    }
+    assert_eq!(house.readings("power", 1)[0], "=7");
+    assert!(!house.site.read("pi.log").contains("is failing"));
 }

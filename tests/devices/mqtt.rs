@@ -1,6 +1,13 @@
 //! The MQTT feed, against mosquitto.
 
-use std::{env, fs, process::Command, thread};
+use std::{
+    collections::BTreeMap,
+    env, fs,
+    io::{Read, Write},
+    net::TcpListener,
+    process::Command,
+    thread,
+};
 
 use jadeflow::contract::Rig;
 use serde_json::{Value, json};
@@ -47,7 +54,7 @@ fn real_devices_give_their_readings_through_the_example_topologies() {
         let house = House::of(&if has_times { example.replace("# time", "time") } else { example });
         let mut house = house.started();
         house.await_state("power", "ready");
-        let mut wanted = std::collections::BTreeMap::<&str, Vec<f64>>::new();
+        let mut wanted = BTreeMap::<&str, Vec<f64>>::new();
         for sample in samples.iter().filter(|it| it["topic"].as_str().unwrap().starts_with(maker)) {
             let topic = sample["topic"].as_str().unwrap();
             broker.publish(topic, sample["payload"].as_str().unwrap(), &[]);
@@ -73,7 +80,7 @@ fn real_devices_give_their_readings_through_the_example_topologies() {
         for (sensor, values) in wanted {
             let found = house.tap(sensor, 0);
             assert_eq!(Vec::from_iter(found.iter().filter_map(|it| it["value"].as_f64())), values);
-            assert_eq!(house.tap(&format!("{sensor}.rejected"), 0), [json!(0); 0]);
+            assert_eq!(json!(house.tap(&format!("{sensor}.rejected"), 0)), json!([]));
         }
     }
     assert_eq!(checked, 2 * samples.len());
@@ -205,4 +212,39 @@ fn tls_and_passwords_are_checked_and_no_password_is_shown() {
     assert_mentions(&house.await_state("wrong", "failing").to_string(), &["NotAuthorized"]);
     assert_mentions(&house.await_state("wary", "failing").to_string(), &["certificate"]);
     house.assert_never_shows("s3cret");
+}
+
+#[test]
+fn a_broker_that_lacks_mqtt_5_is_asked_for_3_1_1() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let source = format!(
+        "type = 'mqtt', broker = '{}', topic = 'm', timeout = '60s'",
+        listener.local_addr().unwrap()
+    );
+    let _house = House::new(&format!("sensors.power.source = {{ {source} }}")).started();
+    let levels = listener.incoming().take(2).map(|stream| {
+        let (mut stream, mut connect) = (stream.unwrap(), [0; 9]);
+        stream.read_exact(&mut connect).unwrap();
+        // Unacceptable protocol version.
+        stream.write_all(&[0x20, 2, 0, 1]).unwrap();
+        _ = stream.read_to_end(&mut Vec::new());
+        connect[8]
+    });
+    assert_eq!(Vec::from_iter(levels), [5, 4]);
+}
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn filters_that_overlap_or_were_changed_give_one_reading_for_each_message() {
+    for version in ["5", "3.1.1"] {
+        let broker = Peer::broker("").started();
+        let mut house = house(&broker, &format!(", version = '{version}'"));
+        house.site.terminate("pi");
+        house.site.edit("topology.toml", "json/{meter}", "bare/m");
+        house.site.edit("topology.toml", "bare/+", "+/m");
+        house.start();
+        house.await_state("bare", "ready");
+        ["1", "1", "2"].iter().for_each(|value| broker.publish("bare/m", value, &[]));
+        assert_eq!(house.readings("bare", 3), ["bare=1", "bare=1", "bare=2"]);
+    }
 }

@@ -19,7 +19,8 @@ fn the_examples_and_the_manual_are_valid() {
     let house = House::new("sensors.power.source.type = 'input'\n[graphs.out]\ngraph = 'out.toml'");
     let mut manual = include_str!("../../docs/sinks.md").split("```");
     house.site.write("out.toml", manual.find_map(|block| block.strip_prefix("toml")).unwrap());
-    let with_url = house.site.run_with("check", |check| check.env("CHAT_WEBHOOK", "https://chat.example/1"));
+    let with_url =
+        house.site.run_with("check", |check| check.env("CHAT_WEBHOOK", "https://chat.example/1"));
     with_url.succeeded();
     house.site.run("check").succeeded();
 }
@@ -54,6 +55,11 @@ fn a_wrong_feed_is_refused_with_its_line_and_without_its_secrets() {
             "a table",
         ),
         ("s.source = { type = 'command', command = 'meter 5312345' }".into(), "its arguments"),
+        ("s.source = { type = 'command', command = ['meter 5312345'] }".into(), "its arguments"),
+        (
+            "s.source = { type = 'http', url = 'http://h', every = '1s', tls.ca = 'ca' }".into(),
+            "https://",
+        ),
         ("s.source = { type = 'mqqt' }".into(), "did you mean \"mqtt\""),
         ("s.source = { feed = 'plugs' }".into(), "unknown feed"),
     ];
@@ -73,7 +79,10 @@ fn a_wrong_feed_is_refused_with_its_line_and_without_its_secrets() {
 fn a_wrong_sink_is_refused_before_its_graph_starts() {
     let house = House::new("sensors.power.source.type = 'input'\n[graphs.out]\ngraph = 'out.toml'");
     let cases = [
-        ("type = 'webhook', input = 'power', url = 'http://h/{kye}'", "did you mean \"key\""),
+        (
+            "type = 'webhook', input = 'power', url = 'http://h/{kye}'",
+            "none of the columns area, key",
+        ),
         ("type = 'webhook', input = 'power', url = 'http://{key}/'", "not in the host"),
         ("type = 'mqtt', input = 'power', broker = 'h', topic = 'a/#'", "no + or #"),
         (

@@ -104,8 +104,8 @@ fn a_standing_graph_fills_influxdb_after_an_outage_and_sets_aside_what_a_line_ca
         .until("status --format json", |it| it.code == 0 && it.json()["graphs"][0]["written"] == 2);
     let rows = server.influxql("SELECT+*+FROM+%22my+power%22");
     let wanted = json!([
-        ["2024-01-01T00:00:00Z", "home", KEYS[0], 0],
-        ["2024-01-01T00:03:00Z", "home", KEYS[2], 3]
+        ["2024-01-01T00:00:00Z", "home", KEYS[0], "house", 0],
+        ["2024-01-01T00:03:00Z", "home", KEYS[2], "house", 3]
     ]);
     assert_eq!(json!(rows), wanted);
     house.site.until("status --format json", |it| it.json()["graphs"][0]["rejected"] == 2);
@@ -153,8 +153,47 @@ fn a_derived_value_that_was_wrong_is_replaced_by_replaying_its_range() {
 
     house.site.write("fix.csv", "ts,id,kw\n2024-01-01T00:02:00Z,m,100\n");
     house.site.until("import fix.csv --node house --sensor power --key id", |it| it.code == 0);
-    // The range cuts into the windows on both sides, which must keep their values.
+    // The range cuts into the windows on both sides, which must lose no reading by that.
     let range = "--from 2024-01-01T00:01:00Z --to 2024-01-01T00:05:00Z";
     house.site.run(&format!("replay out.toml --node house {range}")).succeeded();
     assert_eq!(house.readings("peak", 4)[..4], ["m=1", "m=103", "m=9", "m=13"]);
+}
+
+#[test]
+fn replay_and_tap_give_a_step_that_remembers_its_history() {
+    let graph = "
+        sources.power = { type = 'sensor', sensor = 'power', lateness = '0s' }
+        steps.change = { type = 'lag', input = 'power', set = { delta = 'value - lag(value)' } }
+        sinks.out = { type = 'store', input = 'change', sensor = 'peak', value = 'delta' }";
+    let house = house(&["m"; 9], graph).started();
+    house.tap("peak", 8);
+    house.site.run("replay out.toml --node house --from 2024-01-01T00:03:00Z").succeeded();
+    assert_eq!(house.readings("peak", 8)[1..8], ["m=1"; 7]);
+    let last = house.site.run("tap change --graph out.toml -n 1 --format json").succeeded().json();
+    assert_eq!(last[0]["delta"], 1);
+}
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn a_message_that_a_broker_refuses_is_set_aside_and_its_neighbours_go_out_once() {
+    let broker = Peer::broker("message_size_limit 200\nacl_file acl");
+    broker.folder.write("acl", "topic readwrite out/a\ntopic readwrite out/b\n");
+    let broker = broker.started();
+    let listen = |until: &[&str]| {
+        let mut client = broker.client("mosquitto_sub", &["-c", "-i", "ear", "-t", "out/+"]);
+        String::from_utf8(client.args(until).output().unwrap().stdout).unwrap()
+    };
+    listen(&["-E"]);
+    let graph = format!(
+        "sources.power = {{ type = 'sensor', sensor = 'power' }}
+         sinks.out = {{ type = 'mqtt', input = 'power', broker = '{}', topic = 'out/{{key}}', payload = '{{key}}' }}",
+        broker.address
+    );
+    let house = house(&["a", "forbidden", "b", &"x".repeat(300), "a"], &graph).started();
+    let tally = |graph: &Value| json!([graph["written"], graph["rejected"]]);
+    house.site.until("status --format json", |it| {
+        it.code == 0 && tally(&it.json()["graphs"][0]) == json!([3, 2])
+    });
+    broker.publish("out/a", "end", &[]);
+    assert_eq!(listen(&["-C", "4", "-W", "60"]), "a\nb\na\nend\n");
 }

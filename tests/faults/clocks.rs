@@ -54,6 +54,26 @@ fn a_host_that_boots_with_no_time_holds_unstamped_readings_until_its_clock_is_se
 
 #[test]
 #[ignore = "needs libfaketime"]
+fn what_a_feed_reads_before_the_clock_is_set_is_held_and_then_dated_right() {
+    let mut edge = Edge::with_false_clock();
+    edge.site.terminate("edge");
+    edge.set_clock("-400d");
+    let feed = "type = 'command', command = ['sh', '-c', 'echo 1; echo 2; sleep 600']";
+    edge.site.edit(
+        "topology.toml",
+        "type = 'influx', measurement = 'power', field = 'watts', key = 'meter'",
+        feed,
+    );
+    edge.site.start(&["edge"]);
+    edge.site.logged("edge", "the clock shows");
+    edge.site.until("status", |it| it.stdout.contains("ready"));
+    edge.set_clock("+0");
+    edge.assert_recent(2);
+    edge.site.terminate("edge");
+}
+
+#[test]
+#[ignore = "needs libfaketime"]
 fn a_clock_that_leaps_ahead_and_back_misdates_and_deletes_nothing() {
     let mut edge = Edge::with_false_clock();
     assert_eq!(edge.write("power,meter=a watts=1"), 204);

@@ -258,7 +258,7 @@ impl Reader {
         settings: &mut Settings<'_>,
     ) {
         for (feed, claim) in feeds.iter().filter_map(|feed| Some((feed, feed.origin.claim()?))) {
-            let user = format!("{} on node {node}", feed.name);
+            let user = format!("sensor {} on node {node}", feed.sensors[0]);
             if let Some(other) = self.claims.insert((host.to_owned(), claim.clone()), user.clone())
             {
                 let fix = format!("let one [nodes.{node}.feeds.NAME] serve both");

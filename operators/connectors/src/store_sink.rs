@@ -16,8 +16,10 @@ type Put = dyn Fn(&str, Batch) -> Result<(), Error> + Send + Sync;
 pub struct Deposit {
     /// Durably adds readings to the sensor of a name.
     pub put: Arc<Put>,
-    /// The graph's range. A window that reaches outside it lacks readings, so its row is left out.
+    /// Only rows that begin in this range are kept.
     pub times: Range<Timestamp>,
+    /// A window that ends after this is unfinished, and is left out too.
+    pub horizon: Timestamp,
 }
 
 /// The settings of a sink with `type = "store"`.
@@ -85,15 +87,11 @@ impl OpenSink for StoreSink {
 impl Appender for Depositor {
     fn append(&mut self, batches: &[Batch]) -> Result<Position, Error> {
         let (mut keys, mut times, mut values) = (Vec::new(), Vec::new(), Vec::new());
-        let Deposit { put, times: range } = self.deposit.as_ref().ok_or_else(nowhere)?;
+        let Deposit { put, times: range, horizon } = self.deposit.as_ref().ok_or_else(nowhere)?;
         let end = self.schema.find_of_type("end", Type::Time).unwrap_or(self.time);
         for batch in batches {
-            let [starts, ends] = [self.time, end].map(|at| batch.columns()[at].times());
-            let is_whole = starts
-                .iter()
-                .zip(ends)
-                .map(|(start, end)| range.contains(start) && *end <= range.end);
-            let batch = batch.clone().filter(is_whole);
+            let has_ended = batch.columns()[end].times().iter().map(|end| end <= horizon);
+            let batch = batch.clone().filter(has_ended).within(self.time, range);
             let columns = batch.columns();
             let key = |row| {
                 let part =

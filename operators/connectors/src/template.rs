@@ -38,7 +38,10 @@ impl Template {
             }
             let (name, rest) =
                 rest.split_once('}').ok_or("a { is never closed; write {{ for one")?;
-            pieces.push((std::mem::take(&mut literal), schema.find(name)?));
+            pieces.push((
+                std::mem::take(&mut literal),
+                schema.find(name).map_err(|_| no_column(schema))?,
+            ));
             text = rest;
         }
         let (end, zone) = (literal + &text.replace("}}", "}"), schema.zone.clone());
@@ -78,4 +81,10 @@ impl Template {
         }
         text + &self.end
     }
+}
+
+/// The name is not repeated, since it may be part of a secret that has braces.
+fn no_column(schema: &Schema) -> String {
+    let names = Vec::from_iter(schema.fields.iter().map(|field| field.name.as_str())).join(", ");
+    format!("what stands in braces is none of the columns {names}; for a brace, write {{{{ or }}}}")
 }

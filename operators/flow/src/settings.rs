@@ -160,7 +160,9 @@ impl<'a> Settings<'a> {
     }
 
     fn ask(&mut self, key: &'static str) -> Option<&'a Value> {
-        self.asked.push(key);
+        if !self.asked.contains(&key) {
+            self.asked.push(key);
+        }
         self.table.get(key).filter(|value| !value.is_null())
     }
 

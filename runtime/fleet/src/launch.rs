@@ -322,5 +322,5 @@ fn deposit(config: &NodeConfig, sensors: &Sensors, node: &ActorRef<EdgeNode>) ->
         let absent = || Error::Failed(unknown("derived sensor", sensor, depots.keys()));
         depots.get(sensor).ok_or_else(absent)?.lock().commit(&[(readings, Rejects::default())])
     };
-    Deposit { put: Arc::new(put), times: Timestamp::MIN..Timestamp::MAX }
+    Deposit { put: Arc::new(put), times: Timestamp::MIN..Timestamp::MAX, horizon: Timestamp::MAX }
 }

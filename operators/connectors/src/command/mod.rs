@@ -27,6 +27,13 @@ pub(crate) struct CommandFeed {
     picks: Vec<Pick>,
 }
 
+struct Repeated {
+    program: Program,
+    timeout: Duration,
+    /// With when it began, and what it has printed.
+    running: Option<(Process, Instant, Vec<u8>)>,
+}
+
 struct Continuous {
     feed: CommandFeed,
     process: Process,
@@ -50,31 +57,42 @@ impl OpenFeed for CommandFeed {
 
     fn open(&self) -> Result<Box<dyn Feed>, Error> {
         if let Some(metronome) = &self.metronome {
-            return Ok(Periodic::boxed(self.clone(), metronome, &self.picks));
+            let repeated =
+                Repeated { program: self.program.clone(), timeout: self.timeout, running: None };
+            return Ok(Periodic::boxed(repeated, metronome, &self.picks));
         }
         let process = self.program.start().map_err(Error::Failed)?;
         Ok(Box::new(Continuous { feed: self.clone(), process, heard: Instant::now() }))
     }
 }
 
-impl Fetch for CommandFeed {
+impl Fetch for Repeated {
     fn place(&self) -> &str {
         &self.program.name
     }
 
-    fn fetch(&mut self) -> Result<Vec<u8>, String> {
-        let (deadline, mut output) = (Instant::now() + self.timeout, Vec::new());
-        let mut process = self.program.start()?;
-        while let Ok(lines) = process.output.recv_deadline(deadline) {
-            output.extend(lines);
-            if output.len() > MAX_MESSAGE_BYTES {
-                return Ok(output);
+    fn fetch(&mut self) -> Result<Option<Vec<u8>>, String> {
+        let start = || Ok::<_, String>((self.program.start()?, Instant::now(), Vec::new()));
+        let (mut process, started, mut output) = self.running.take().map_or_else(start, Ok)?;
+        let until = Instant::now() + GLANCE;
+        let status = loop {
+            match process.output.recv_deadline(until) {
+                _ if output.len() > MAX_MESSAGE_BYTES => return Ok(Some(output)),
+                Ok(lines) => output.extend(lines),
+                Err(RecvTimeoutError::Timeout) => break None,
+                Err(RecvTimeoutError::Disconnected) => break process.wait_until(until),
             }
-        }
-        match process.wait_until(deadline) {
-            Some(status) if status.success() => Ok(output),
+        };
+        match status {
+            Some(status) if status.success() => Ok(Some(output)),
             Some(status) => Err(format!("{} has ended with {status}", self.place())),
-            None => Err(format!("{} has not ended within {:?}", self.place(), self.timeout)),
+            None if started.elapsed() > self.timeout => {
+                Err(format!("{} has not ended within {:?}", self.place(), self.timeout))
+            }
+            None => {
+                self.running = Some((process, started, output));
+                Ok(None)
+            }
         }
     }
 }

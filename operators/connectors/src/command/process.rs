@@ -36,7 +36,10 @@ impl Program {
     pub fn read(settings: &mut Settings<'_>, folder: &Path) -> Option<Self> {
         let words = serde_json::from_value::<Vec<String>>(settings.required("command")?).ok();
         let form = "expected a program and its arguments, such as [\"meter\", \"--json\"]";
-        let words = words.filter(|words| !words.is_empty()).ok_or(form);
+        // A whole command line would be shown as the program's name, secrets and all.
+        let is_program =
+            |name: &String| !name.contains(char::is_whitespace) || folder.join(name).exists();
+        let words = words.filter(|words| words.first().is_some_and(is_program)).ok_or(form);
         let mut arguments = settings.check("command", words)?;
         let folder = settings.check("command", absolute(folder.join(".")))?;
         Some(Self { name: arguments.remove(0), arguments, folder })

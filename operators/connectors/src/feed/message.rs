@@ -51,6 +51,7 @@ pub(super) fn number(value: &JsonValue<'_>) -> Option<f64> {
         JsonValue::Null => Some(f64::NAN),
         JsonValue::Bool(truth) => Some(f64::from(u8::from(*truth))),
         JsonValue::Int(whole) => Some(*whole as f64),
+        JsonValue::BigInt(whole) => whole.to_string().parse().ok(),
         JsonValue::Float(number) => Some(*number),
         JsonValue::Str(word) => meaning(word.trim()),
         _ => None,
@@ -62,6 +63,7 @@ pub(super) fn text<'a>(value: &'a JsonValue<'a>) -> Option<Cow<'a, str>> {
     match value {
         JsonValue::Str(text) => Some(Cow::Borrowed(text)),
         JsonValue::Int(whole) => Some(whole.to_string().into()),
+        JsonValue::BigInt(whole) => Some(whole.to_string().into()),
         JsonValue::Float(number) => Some(number.to_string().into()),
         _ => None,
     }

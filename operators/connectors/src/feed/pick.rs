@@ -28,7 +28,7 @@ pub struct Pick {
     layout: Layout,
     value: JsonPath,
     key: Vec<KeyPart>,
-    has_found_any: bool,
+    has_given_any: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -56,7 +56,7 @@ impl Layout {
             None => (0..labels.len()).map(KeyPart::Label).collect(),
         };
         let value = settings.optional("value").unwrap_or_default();
-        Pick { layout, value, key, has_found_any: false }
+        Pick { layout, value, key, has_given_any: false }
     }
 
     fn overruled_by(self, settings: &mut Settings<'_>) -> Self {
@@ -81,21 +81,34 @@ impl Pick {
     }
 
     /// Gives the inbox a message's readings. If any is wrong, the message is also rejected, once.
+    ///
+    /// Until some message has given a reading, the sensor is failing, so that a wrong setting shows.
     pub fn read(&mut self, message: &Message<'_>, labels: &[&str], inbox: &mut Inbox) {
-        if message.arrival.is_none() && self.layout.time.is_none() {
-            return;
+        if message.arrival.is_some() || self.layout.time.is_some() {
+            match self.try_read(message, labels, inbox) {
+                Ok(()) => self.has_given_any = true,
+                Err(_) if self.has_given_any => {}
+                Err(why) => inbox
+                    .report(Err(format!("no message so far gives a reading; of the last, {why}"))),
+            }
         }
-        let content = match &message.content {
-            Ok(content) => content,
-            Err(reason) => return inbox.reject(message.place, reason, message.text),
-        };
-        let (mut first_flaw, mut has_found) = (None, false);
+    }
+
+    /// Likewise, but it only returns why there was no reading.
+    pub(super) fn try_read(
+        &self,
+        message: &Message<'_>,
+        labels: &[&str],
+        inbox: &mut Inbox,
+    ) -> Result<(), String> {
+        let content = message.content.as_ref();
+        let content = content.inspect_err(|why| inbox.reject(message.place, why, message.text))?;
+        let (mut first_flaw, mut has_given) = (None, false);
         let mut series_so_far = foldhash::HashSet::default();
         self.layout.records.visit(content, |records, outer| {
             let records = self.spread(records);
             for record in records {
                 self.value.visit(record, |value, inner| {
-                    has_found = true;
                     let key = self.key(record, labels, outer.iter().chain(inner));
                     let outcome = key.and_then(|key| {
                         let shares_stamp = self.layout.time.is_none() && records.len() > 1;
@@ -104,16 +117,14 @@ impl Pick {
                         }
                         self.take(message, (record, value), &key, inbox)
                     });
+                    has_given |= outcome.is_ok();
                     first_flaw = first_flaw.take().or(outcome.err());
                 });
             }
         });
-        self.has_found_any |= has_found;
-        if let Some(reason) = first_flaw {
-            inbox.reject(message.place, reason, message.text);
-        } else if !self.has_found_any {
-            inbox.report(Err(format!("no message so far has a value at {:?}", self.value.0)));
-        }
+        first_flaw.iter().for_each(|why| inbox.reject(message.place, why, message.text));
+        let absent = || format!("it has no value at {:?}", self.value.0);
+        if has_given { Ok(()) } else { Err(first_flaw.unwrap_or_else(absent)) }
     }
 
     /// An array holds records, unless the value's path goes into it.

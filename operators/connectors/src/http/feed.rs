@@ -37,9 +37,9 @@ impl Fetch for Web {
         &self.origin
     }
 
-    fn fetch(&mut self) -> Result<Vec<u8>, String> {
+    fn fetch(&mut self) -> Result<Option<Vec<u8>>, String> {
         let reply = self.send(&self.url.clone(), &self.headers.clone(), None)?;
-        if reply.status.is_success() { Ok(reply.body) } else { Err(self.describe(&reply)) }
+        if reply.status.is_success() { Ok(Some(reply.body)) } else { Err(self.describe(&reply)) }
     }
 
     fn excerpt(&self, message: &[u8]) -> Option<String> {

@@ -60,7 +60,7 @@ impl OpenSink for Webhook {
                 &[key],
                 "with `batch`, a request has no one row to take a column from",
             )),
-            outcome => outcome.map_err(|cause| Error::at(&[key], self.web.hide(&cause))),
+            outcome => outcome.map_err(|cause| Error::at(&[key], cause)),
         };
         let mut headers = self.web.headers.clone();
         if headers.iter().all(|(name, _)| name != "content-type") {

@@ -18,6 +18,7 @@ pub(crate) struct InfluxSink {
     web: Web,
     /// With its path and query.
     url: String,
+    /// With the tag `node`, if there is one.
     measurement: String,
     tags: Option<Vec<String>>,
     fields: Option<Vec<String>>,
@@ -51,9 +52,16 @@ impl InfluxSink {
         let measurement =
             settings.required("measurement").map(|name: String| match name.as_bytes() {
                 [] | [b'#', ..] => Err("must not be empty, or begin with #"),
+                _ if name.contains('{') => {
+                    Err("is one name for all rows; a column can be one of the `tags`")
+                }
                 _ => escaped(&name, b", "),
             });
         let measurement = measurement.and_then(|name| settings.check("measurement", name));
+        let node = settings.optional("node").map(|name: String| escaped(&name, b", ="));
+        let node = node.and_then(|name| settings.check("node", name)).filter(|it| !it.is_empty());
+        let measurement =
+            measurement.map(|name| name + &node.map_or(String::new(), |it| format!(",node={it}")));
         let (tags, fields) = (settings.list("tags"), settings.list("fields"));
         let web = Web::read(settings, folder, "Token")?;
         let base = web.url.trim_end_matches('/');
@@ -85,7 +93,7 @@ impl OpenSink for InfluxSink {
                 columns.and_then(|all| all.into_iter().map(name).collect());
             named.map_err(|cause| Error::at(&[key], cause))
         };
-        // Without its area, one node's point would replace another's.
+        // A sensor's rows are keyed within their area.
         let is_key = |at: &usize| schema.keys.contains(at) || schema.fields[*at].name == "area";
         let tags = choose("tags", &self.tags, &is_key)?;
         let is_value = |at: &usize| {
@@ -181,6 +189,8 @@ impl LineWriter {
             format!("{}: {}", self.web.describe(reply), says.replace(char::is_control, " "));
         match reply.status.as_u16() {
             200..300 => Ok(()),
+            // It has taken all the lines that it would keep.
+            400 | 422 if says.contains("beyond retention policy") => Ok(()),
             400 if BAD_LINES.iter().any(|sign| says.contains(sign)) => Err(Error::Input(cause)),
             413 | 422 => Err(Error::Input(cause)),
             _ => Err(Error::Failed(cause)),

@@ -1,6 +1,9 @@
 //! The feed `modbus`, which reads each unit's registers at each tick, in as few requests as it can.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use jadeflow_flow::{Error, Settings};
 use serde::Deserialize;
@@ -32,7 +35,7 @@ struct Choices {
 enum Units {
     One(u8),
     /// Each is a series.
-    Several(Vec<u8>),
+    Several(BTreeSet<u8>),
 }
 
 /// One number of one unit.
@@ -113,7 +116,7 @@ impl OpenFeed for ModbusFeed {
             settings.refuse("register", "its number would run past the last register");
         }
         let (ids, is_keyed) = match units.unwrap_or(Units::One(1)) {
-            Units::One(id) => (vec![id], false),
+            Units::One(id) => ([id].into(), false),
             Units::Several(ids) => (ids, true),
         };
         if ids.is_empty() {
@@ -227,8 +230,11 @@ impl Unit {
             match line.ask(self.id, *span) {
                 Ok(registers) => points.iter().for_each(|point| {
                     let own = &registers[usize::from(point.span.start - span.start)..];
-                    let value = Some(point.format.decode(own, point.order));
-                    let value = value.filter(|_| value != point.missing).unwrap_or(f64::NAN);
+                    // Manuals give a signed type's marker by its bits, such as 0x8000.
+                    let [value, bits] = [point.format, point.format.unsigned()]
+                        .map(|it| it.decode(own, point.order));
+                    let is_missing = point.missing.is_some_and(|it| it == value || it == bits);
+                    let value = if is_missing { f64::NAN } else { value };
                     // Only a long key is refused.
                     _ = inboxes[point.sensor].push_at(&point.key, tick, value);
                 }),

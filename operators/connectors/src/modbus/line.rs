@@ -4,7 +4,7 @@ use std::{
     collections::HashMap,
     io::{self, Read, Write},
     net::TcpStream,
-    path::{Path, PathBuf},
+    path::{Path, PathBuf, absolute},
     thread,
     time::{Duration, Instant},
 };
@@ -84,7 +84,8 @@ impl Span {
     /// The most that one request asks for. The specification allows 125, but some gateways do not.
     pub const MAX_COUNT: u16 = 120;
 
-    pub(super) fn end(self) -> u32 {
+    /// The address after the last.
+    pub fn end(self) -> u32 {
         u32::from(self.start) + u32::from(self.count)
     }
 }
@@ -142,7 +143,13 @@ impl Line {
 
     /// What it leads to, if two masters on that would take each other's replies.
     pub(super) fn claim(&self) -> Option<String> {
-        (!matches!(self.wire, Wire::Tcp(_))).then(|| self.name())
+        match &self.wire {
+            Wire::Tcp(_) => None,
+            Wire::RtuOverTcp(address) => Some(address.to_string()),
+            Wire::Serial(device, ..) => Some(
+                device.canonicalize().or_else(|_| absolute(device)).ok()?.display().to_string(),
+            ),
+        }
     }
 
     /// Makes sure that a unit has no late reply still to give.
@@ -165,6 +172,15 @@ impl Line {
 
     /// Reads registers, or bits as 0 and 1.
     pub fn ask(&mut self, unit: u8, span: Span) -> Result<Vec<u16>, Fault> {
+        // Gateways close a connection that has been idle, which shows only when it is used.
+        let is_reused = matches!(self.port, Some(Port::Socket(_)));
+        match self.ask_once(unit, span) {
+            Err(Fault::Line(..)) if is_reused => self.ask_once(unit, span),
+            outcome => outcome,
+        }
+    }
+
+    fn ask_once(&mut self, unit: u8, span: Span) -> Result<Vec<u16>, Fault> {
         let is_tcp = matches!(self.wire, Wire::Tcp(_));
         let port = self.port.take().map_or_else(|| self.open(), Ok);
         let mut port = port.map_err(|cause| Fault::Line(self.name(), cause))?;
@@ -173,7 +189,7 @@ impl Line {
         self.transaction = self.transaction.wrapping_add(1);
         request.tr_id = self.transaction;
         let reply = self.exchange(&mut port, &mut request, span);
-        if !is_tcp && !matches!(reply, Ok(Some(_))) {
+        if !is_tcp && matches!(reply, Ok(None)) {
             self.unanswered.insert(unit, Instant::now());
         }
         let reply = reply.map_err(|cause| Fault::Line(self.name(), cause))?;

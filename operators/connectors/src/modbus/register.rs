@@ -50,6 +50,14 @@ impl Format {
         }
     }
 
+    pub(super) fn unsigned(self) -> Self {
+        match self.width() {
+            1 => Self::U16,
+            2 => Self::U32,
+            _ => Self::U64,
+        }
+    }
+
     /// The number at the start of some registers.
     pub fn decode(self, registers: &[u16], order: Order) -> f64 {
         let mut words = Vec::from_iter(registers.iter().copied().take(self.width().into()));

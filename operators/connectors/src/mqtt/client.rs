@@ -10,8 +10,8 @@ use mqtt_protocol_core::mqtt::{
     common::{ArcPayload, Cursor},
     connection::{Event, TimerKind},
     packet::{
-        GenericPacketTrait, Packet, Qos, ReceiveMaximum, SessionExpiryInterval, SubEntry, SubOpts,
-        v3_1_1, v5_0,
+        GenericPacketTrait, Packet, Property, Qos, ReceiveMaximum, SessionExpiryInterval, SubEntry,
+        SubOpts, SubscriptionIdentifier, v3_1_1, v5_0,
     },
     result_code::{ConnectReturnCode, MqttError, PubackReasonCode},
     role,
@@ -54,6 +54,7 @@ pub(super) struct Client {
     incoming: Box<[u8]>,
     outgoing: Vec<u8>,
     news: Vec<News>,
+    has_tags: bool,
     ping_at: Option<Instant>,
     /// How many answers the broker owes, and since when it has been silent.
     owed: usize,
@@ -61,10 +62,19 @@ pub(super) struct Client {
 }
 
 pub(super) enum News {
-    Connected,
+    Connected {
+        has_tags: bool,
+    },
     Subscribed,
-    Message { topic: String, payload: ArcPayload, is_retained: bool, receipt: Option<u16> },
-    Published,
+    Message {
+        topic: String,
+        payload: ArcPayload,
+        is_retained: bool,
+        receipt: Option<u16>,
+        tags: Vec<u32>,
+    },
+    /// With the reason, if the message was refused.
+    Published(u16, Option<PubackReasonCode>),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -79,9 +89,6 @@ pub(super) enum Fault {
     Silent(Duration),
     #[error("it refuses {0}: {1}")]
     Refusal(&'static str, String),
-    /// Sending this message again would not help.
-    #[error("it refuses the message: {0}")]
-    BadMessage(String),
 }
 
 impl From<MqttError> for Fault {
@@ -109,6 +116,7 @@ impl Client {
             incoming: vec![0; READ_BYTES].into(),
             outgoing: Vec::new(),
             news: Vec::new(),
+            has_tags: false,
             ping_at: None,
             owed: 0,
             heard: Instant::now(),
@@ -141,15 +149,22 @@ impl Client {
             }
             client.exchange()?;
         }
+        client.has_tags = matches!(client.news[0], News::Connected { has_tags: true });
         Ok(client)
     }
 
-    pub fn subscribe(&mut self, filters: &[String]) -> Result<(), Fault> {
-        let entry = |filter| SubEntry::new(filter, SubOpts::new().set_qos(Qos::AtLeastOnce));
-        let entries =
-            filters.iter().map(String::as_str).map(entry).collect::<Result<Vec<_>, _>>()?;
+    /// Where the broker can, it marks each message with the tags of the subscriptions that it is for.
+    pub fn subscribe(&mut self, filter: &str, tag: u32) -> Result<(), Fault> {
+        let entries = vec![SubEntry::new(filter, SubOpts::new().set_qos(Qos::AtLeastOnce))?];
         let id = self.state.acquire_packet_id()?;
-        self.ask(packet!(self, Subscribe, |it| it.entries(entries).packet_id(id)))?;
+        self.ask(match self.has_tags {
+            true => {
+                let tagged = v5_0::Subscribe::builder()
+                    .props(vec![SubscriptionIdentifier::new(tag)?.into()]);
+                tagged.entries(entries).packet_id(id).build()?.into()
+            }
+            false => packet!(self, Subscribe, |it| it.entries(entries).packet_id(id)),
+        })?;
         Ok(self.flush()?)
     }
 
@@ -159,20 +174,16 @@ impl Client {
         self.owed < MOST_IN_FLIGHT && self.state.get_receive_maximum_vacancy_for_send() != Some(0)
     }
 
-    pub fn publish(&mut self, topic: &str, payload: &[u8], retains: bool) -> Result<(), Fault> {
+    /// Returns the number that its answer will have.
+    pub fn publish(&mut self, topic: &str, payload: &[u8], retains: bool) -> Result<u16, Fault> {
         let id = self.state.acquire_packet_id()?;
-        let mut publish = || {
-            self.ask(packet!(self, Publish, |it| it
-                .topic_name(topic)?
-                .qos(Qos::AtLeastOnce)
-                .retain(retains)
-                .packet_id(id)
-                .payload(payload)))
-        };
-        publish().map_err(|fault| match fault {
-            Fault::Protocol(MqttError::PacketTooLarge) => Fault::BadMessage("too large".to_owned()),
-            other => other,
-        })
+        self.ask(packet!(self, Publish, |it| it
+            .topic_name(topic)?
+            .qos(Qos::AtLeastOnce)
+            .retain(retains)
+            .packet_id(id)
+            .payload(payload)))?;
+        Ok(id)
     }
 
     pub fn acknowledge(&mut self, receipts: impl Iterator<Item = u16>) -> Result<(), Fault> {
@@ -204,9 +215,12 @@ impl Client {
             return Err(Fault::Silent(self.timeout));
         }
         self.frames.extend(&self.incoming[..count]);
-        while let Some(frame) = self.frames.next()? {
+        while let Some(mut frame) = self.frames.next()? {
             if OTHER_VERSION.contains(&&*frame) {
                 return Err(Fault::OtherVersion);
+            } else if let [0x40, _, _, _, 0x95, ..] = *frame {
+                // mosquitto refuses a large message with a code that a PUBACK may not have.
+                frame.to_mut()[4] = PubackReasonCode::PayloadFormatInvalid as u8;
             }
             let events = self.state.recv(&mut Cursor::new(&*frame));
             self.handle(events)?;
@@ -267,26 +281,37 @@ impl Drop for Client {
 
 fn interpret(packet: Packet) -> Result<Option<News>, Fault> {
     macro_rules! message {
-        ($publish:expr) => {
+        ($publish:expr, $tags:expr) => {
             News::Message {
                 topic: $publish.topic_name().to_owned(),
                 payload: $publish.payload().clone(),
                 is_retained: $publish.retain(),
                 receipt: $publish.packet_id(),
+                tags: $tags,
             }
         };
     }
     let refusal = |what, why: &dyn std::fmt::Debug| Err(Fault::Refusal(what, format!("{why:?}")));
     Ok(Some(match packet {
-        Packet::V5_0Publish(publish) => message!(publish),
-        Packet::V3_1_1Publish(publish) => message!(publish),
+        Packet::V5_0Publish(publish) => {
+            let tags = publish.props().iter().filter_map(|property| match property {
+                Property::SubscriptionIdentifier(tag) => Some(tag.val()),
+                _ => None,
+            });
+            message!(publish, tags.collect())
+        }
+        Packet::V3_1_1Publish(publish) => message!(publish, Vec::new()),
         Packet::V5_0Connack(answer) if answer.reason_code() as u8 != 0 => {
             return refusal("the connection", &answer.reason_code());
         }
         Packet::V3_1_1Connack(answer) if answer.return_code() != ConnectReturnCode::Accepted => {
             return refusal("the connection", &answer.return_code());
         }
-        Packet::V5_0Connack(_) | Packet::V3_1_1Connack(_) => News::Connected,
+        Packet::V5_0Connack(answer) => {
+            let denies = |it: &Property| matches!(it, Property::SubscriptionIdentifierAvailable(is) if is.val() == 0);
+            News::Connected { has_tags: !answer.props().iter().any(denies) }
+        }
+        Packet::V3_1_1Connack(_) => News::Connected { has_tags: false },
         Packet::V5_0Suback(answer) if answer.reason_codes().iter().any(|it| it.is_failure()) => {
             return refusal("a subscription", &answer.reason_codes());
         }
@@ -294,16 +319,10 @@ fn interpret(packet: Packet) -> Result<Option<News>, Fault> {
             return refusal("a subscription", &answer.return_codes());
         }
         Packet::V5_0Suback(_) | Packet::V3_1_1Suback(_) => News::Subscribed,
-        Packet::V5_0Puback(answer) => match answer.reason_code().filter(|it| it.is_failure()) {
-            Some(
-                why @ (PubackReasonCode::TopicNameInvalid | PubackReasonCode::PayloadFormatInvalid),
-            ) => {
-                return Err(Fault::BadMessage(format!("{why:?}")));
-            }
-            Some(why) => return refusal("a message", &why),
-            None => News::Published,
-        },
-        Packet::V3_1_1Puback(_) => News::Published,
+        Packet::V5_0Puback(answer) => {
+            News::Published(answer.packet_id(), answer.reason_code().filter(|it| it.is_failure()))
+        }
+        Packet::V3_1_1Puback(answer) => News::Published(answer.packet_id(), None),
         Packet::V5_0Disconnect(farewell) => {
             return farewell.reason_code().map_or(Ok(None), |why| refusal("to go on", &why));
         }

@@ -44,3 +44,35 @@ impl Frames {
         })))
     }
 }
+
+#[cfg(test)]
+#[allow(clippy::unwrap_used)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    fn packet(length: usize) -> Vec<u8> {
+        let size = VariableByteInteger::from_u32(length as u32).unwrap();
+        [&[0x30], size.as_bytes(), &vec![7; length]].concat()
+    }
+
+    #[test]
+    fn packets_come_out_alike_however_the_stream_is_cut() {
+        let lengths =
+            [0, 1, 127, 128, KEPT_BYTES + 70_000, 5, KEPT_BYTES, 16_384, KEPT_BYTES + 1, 2];
+        let stream = lengths.map(packet).concat();
+        for seed in 0..4 {
+            let (mut random, mut rest) = (rand_pcg::Pcg64::seed_from_u64(seed), &stream[..]);
+            let (mut frames, mut found) = (Frames::default(), Vec::new());
+            while !rest.is_empty() {
+                let count = rest.len().min(1 << random.random_range(0..17));
+                frames.extend(rest.split_off(..count).unwrap());
+                while let Some(frame) = frames.next().unwrap() {
+                    found.push(frame.into_owned());
+                }
+            }
+            assert!(found == lengths.map(|length| packet(length.min(KEPT_BYTES))));
+        }
+    }
+}

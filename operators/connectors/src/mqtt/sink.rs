@@ -1,8 +1,12 @@
 //! The sink `mqtt`, which publishes each row with QoS 1.
 
-use std::{path::Path, time::Instant};
+use std::{collections::HashMap, path::Path, time::Instant};
 
 use jadeflow_flow::{Appender, Batch, Error, OpenSink, Position, Schema, Settings};
+use mqtt_protocol_core::mqtt::result_code::{
+    MqttError,
+    PubackReasonCode::{NotAuthorized, PayloadFormatInvalid, TopicNameInvalid},
+};
 
 use super::{
     broker::Broker,
@@ -12,6 +16,12 @@ use crate::{
     template::{Place, Template},
     writer::json_lines,
 };
+
+const INVALID: &str = "it refuses the message as invalid or too large";
+const FORBIDDEN: &str = "it does not allow the message's topic";
+
+/// A topic and a payload.
+type Message = (String, String);
 
 pub(crate) struct MqttSink {
     broker: Broker,
@@ -29,6 +39,8 @@ struct Publisher {
     schema: Schema,
     /// With when it was last used. Nothing keeps it alive between rows.
     client: Option<(Client, Instant)>,
+    /// Those that went out beside one that was refused. They will be offered again, and are then skipped.
+    taken: Vec<Message>,
 }
 
 impl MqttSink {
@@ -60,6 +72,7 @@ impl OpenSink for MqttSink {
             retains: self.retains,
             schema: schema.clone(),
             client: None,
+            taken: Vec::new(),
         }))
     }
 }
@@ -81,12 +94,9 @@ impl Appender for Publisher {
         if messages.iter().any(|(topic, _)| is_wrong(topic)) {
             return Err(Error::Input("its topic is empty, or over 65,535 bytes".to_owned()));
         }
-        match self.publish(&messages) {
-            Ok(()) => Ok(Position::default()),
-            Err(fault @ Fault::BadMessage(_)) => {
-                Err(Error::Input(self.broker.failure(fault).to_string()))
-            }
-            Err(fault) => Err(self.broker.failure(fault)),
+        match self.publish(messages).map_err(|fault| self.broker.failure(fault))? {
+            None => Ok(Position::default()),
+            Some(reason) => Err(Error::Input(self.broker.failure(reason).to_string())),
         }
     }
 
@@ -96,9 +106,15 @@ impl Appender for Publisher {
 }
 
 impl Publisher {
-    fn publish(&mut self, messages: &[(String, String)]) -> Result<(), Fault> {
-        if messages.is_empty() {
-            return Ok(());
+    /// Returns why the broker has refused any of them for good.
+    fn publish(&mut self, messages: Vec<Message>) -> Result<Option<&'static str>, Fault> {
+        let mut was_taken = |message: &Message| {
+            let found = self.taken.iter().position(|taken| taken == message);
+            found.map(|at| self.taken.remove(at)).is_some()
+        };
+        let (mut taken, unsent): (Vec<_>, Vec<_>) = messages.into_iter().partition(&mut was_taken);
+        if unsent.is_empty() {
+            return Ok(None);
         }
         let mut client = match self.client.take().filter(|(_, used)| used.elapsed() < KEEP_ALIVE) {
             Some((client, _)) => client,
@@ -107,17 +123,33 @@ impl Publisher {
                 Client::connect(&self.broker, &id, false)?
             }
         };
-        let (mut unsent, mut unanswered) = (messages.iter(), messages.len());
-        while unanswered > 0 {
+        let (mut unsent, mut in_flight, mut refusal) = (unsent.into_iter(), HashMap::new(), None);
+        loop {
             while client.has_room()
-                && let Some((topic, payload)) = unsent.next()
+                && let Some(message) = unsent.next()
             {
-                client.publish(topic, payload.as_bytes(), self.retains)?;
+                match client.publish(&message.0, message.1.as_bytes(), self.retains) {
+                    Err(Fault::Protocol(MqttError::PacketTooLarge)) => refusal = Some(INVALID),
+                    id => _ = in_flight.insert(id?, message),
+                }
             }
-            let answers = client.poll()?.iter().filter(|it| matches!(it, News::Published)).count();
-            unanswered = unanswered.saturating_sub(answers);
+            if in_flight.is_empty() {
+                break;
+            }
+            for news in client.poll()? {
+                let News::Published(id, reason) = news else { continue };
+                match (in_flight.remove(&id), reason) {
+                    (message, None) => taken.extend(message),
+                    (_, Some(TopicNameInvalid | PayloadFormatInvalid)) => refusal = Some(INVALID),
+                    (_, Some(NotAuthorized)) if !self.topic.is_constant() => {
+                        refusal = Some(FORBIDDEN)
+                    }
+                    (_, Some(why)) => return Err(Fault::Refusal("a message", format!("{why:?}"))),
+                }
+            }
         }
         self.client = Some((client, Instant::now()));
-        Ok(())
+        self.taken.extend(refusal.map_or(Vec::new(), |_| taken));
+        Ok(refusal)
     }
 }

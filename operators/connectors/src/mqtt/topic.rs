@@ -53,6 +53,13 @@ impl Filter {
         Vec::from_iter(levels).join("/")
     }
 
+    /// Whether it matches every topic that another does.
+    pub fn covers(&self, other: &Self) -> bool {
+        let is_open = |it: &Self| matches!(it.0.last(), Some(Level::Rest));
+        self.matches(&other.plain()).is_some()
+            && (!is_open(other) || is_open(self) && self.0.len() <= other.0.len())
+    }
+
     /// The name of each wildcard, which may be empty.
     pub fn names(&self) -> Vec<&str> {
         let names = self.0.iter().filter_map(|level| match level {

@@ -63,6 +63,9 @@ impl Web {
             .or(token.as_ref().map(|token| format!("{scheme} {token}")));
         let url = url?;
         let origin = settings.check("url", origin_of(&url))?;
+        if settings.has("tls") && !origin.starts_with("https") {
+            settings.refuse("tls", "this needs a `url` that begins with https://");
+        }
         let in_url = url[origin.len()..].split(['/', '?', '&', '=']);
         let in_url = in_url.flat_map(|it| [it.into(), percent_decode_str(it).decode_utf8_lossy()]);
         let in_headers = headers.iter().flat_map(|(_, value)| value.split(' ')).map(Into::into);

@@ -9,6 +9,7 @@ mod influx;
 mod intervals;
 mod jsonl;
 mod locations;
+mod messages;
 mod parquet;
 mod properties;
 mod real_files;

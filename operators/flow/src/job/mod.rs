@@ -129,6 +129,13 @@ impl Job {
         Ok(margin)
     }
 
+    /// Its rows from `time` on rest on no reading before this, beyond its margin. With a step that may
+    /// remember any earlier row there is no such bound.
+    pub fn rests_on(&self, time: Timestamp) -> Option<Timestamp> {
+        let mut stages = self.built.dataflow.stages.iter().rev();
+        stages.try_fold(time, |time, stage| Some(stage.operator.reach(time)?.min(time)))
+    }
+
     /// Says that each of a selection's series will come whole before the next, so that steps need
     /// remember only one.
     pub fn expect_series_in_turn(&mut self, selection: usize) {

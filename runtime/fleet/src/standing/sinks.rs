@@ -83,6 +83,10 @@ pub(super) fn configure(blueprint: &Blueprint, sink: &Step) -> Result<Box<dyn Op
         None => check_confined(sink)
             .map(|()| (outputs.join(name), sink.clone(), Mistakes::default()))?,
     };
+    // Nodes may share an area and keys, and one's point would then replace another's.
+    if let Some(node) = node.filter(|_| step.operator == "influx" && step.text("node").is_none()) {
+        step.set("node", node.into());
+    }
     let folder = folder.join(node.filter(|_| step.operator == "file").unwrap_or_default());
     if let Some(file) = path_of(&step).map(|path| folder.join(path)) {
         let parent = file.parent().unwrap_or(&folder);

@@ -63,6 +63,9 @@ pub(super) fn execute(Command::Probe(probe): Command) -> Result<(), Error> {
     });
     let (table, mut line) = mistakes.or_ok(read).map_err(|it| Error::Invalid(it.to_string()))?;
     let span = Span { table, start: register, count: count as u16 };
+    if span.end() > 1 << 16 {
+        return Err(Error::Invalid("the last register is 65535; lower --count".to_owned()));
+    }
     let registers =
         line.ask(unit_id, span).map_err(|it| Error::Failed(format!("unit {unit_id}: {it}")))?;
     let rows = (0..registers.len())

@@ -11,7 +11,7 @@ use clap::Args;
 use jadeflow_connectors::{Deposit, StoreSink};
 use jadeflow_fleet::{Import, Offer};
 use jadeflow_flow::{
-    self as flow, Job, Scope, Step,
+    self as flow, Job, Mistakes, Scope, Step,
     reading::{self, Meaning},
     standing::Pins,
     unknown,
@@ -29,7 +29,9 @@ use super::{
     up::{GoOn, interruptible},
 };
 use crate::{
-    Client, Error, Graph, Registry, Report, Timestamp, Topology, graph::Draft, job::prepare_as,
+    Client, Error, Graph, Registry, Report, Timestamp, Topology,
+    graph::Draft,
+    job::{prepare_as, with_tables},
 };
 
 #[derive(Args)]
@@ -45,7 +47,7 @@ pub(super) struct Options {
 
 pub(super) async fn replay(options: Options, registry: Registry) -> Result<(), Error> {
     let Options { graph: file, format, stored } = options;
-    let (topology, bounds @ [from, to]) = (stored.location.fleet.load()?, stored.bounds()?);
+    let (topology, mut bounds @ [from, to]) = (stored.location.fleet.load()?, stored.bounds()?);
     let is_it = |standing: &PathBuf| standing.canonicalize().ok() == file.canonicalize().ok();
     let is_standing = topology.graphs.values().any(is_it);
     let mut draft = load(&file, registry, is_standing)?;
@@ -58,12 +60,14 @@ pub(super) async fn replay(options: Options, registry: Registry) -> Result<(), E
         return refusal(
             "the fleet keeps this graph running, and owns its files; replay a copy that writes others",
         );
-    } else if is_standing {
+    } else if derives {
+        // It reads beyond its range, so that the rows in it are those of a graph that ran all along.
         draft.plan = draft.plan.leading_to(stores);
+        bounds = [from.map(|from| rests_on(&draft, from)).transpose()?.flatten(), None];
     }
     let client = if derives { Some(Client::connect(&topology).await?) } else { None };
     if let Some(client) = &client {
-        let times = from.unwrap_or(Timestamp::MIN)..to.unwrap_or(Timestamp::now());
+        let times = from.unwrap_or(Timestamp::MIN)..to.unwrap_or(Timestamp::MAX);
         let deposit = deposit(client, (&stored.node, node(&topology, &stored.node)?), times)?;
         draft.own_code = StoreSink::add(draft.own_code, Some(deposit));
     }
@@ -87,6 +91,15 @@ pub(super) fn load(file: &Path, registry: Registry, excuses_sinks: bool) -> Resu
     draft.explain(pins).map(|_| draft)
 }
 
+/// From when on a graph must read for its rows from `time` on to be right. None stands for all time.
+pub(super) fn rests_on(draft: &Draft, time: Timestamp) -> Result<Option<Timestamp>, Error> {
+    let mut mistakes = Mistakes::default();
+    let (plan, _) = with_tables(draft, &Scope::default(), &mut mistakes);
+    draft.judge(mistakes.or_ok(Some(())))?;
+    let job = draft.explain(Job::uncut(&plan, &draft.registry()))?;
+    Ok(job.rests_on(time).filter(|from| *from > Timestamp::MIN))
+}
+
 /// Sends derived readings to their node, which must be running.
 fn deposit(
     client: &Client,
@@ -103,7 +116,7 @@ fn deposit(
         let outcome = runtime.block_on(async { Ok::<_, Error>(jadelet.ask(import).await??) });
         outcome.map(drop).map_err(|error| flow::Error::Failed(error.to_string()))
     };
-    Ok(Deposit { put: Arc::new(put), times })
+    Ok(Deposit { put: Arc::new(put), times, horizon: Timestamp::now() })
 }
 
 fn node<'a>(topology: &'a Topology, name: &str) -> Result<&'a NodeConfig, Error> {

@@ -120,7 +120,7 @@ fn rejects(stored: &Stored, sensor: &str, rows: usize) -> Result<Table, Error> {
     Ok(Table { schema: Reject::schema(), batches })
 }
 
-/// Goes further and further back, until it has enough rows whose windows lie wholly in its range.
+/// Goes further and further back, until it has enough rows that rest on nothing earlier.
 fn latest(
     draft: &Draft,
     stored: &Stored,
@@ -135,9 +135,10 @@ fn latest(
     }
     let spans = (0..6).map(|power| Duration::from_secs(5 * 16_u64.pow(power)));
     for from in spans.filter_map(|span| Some(newest? - span)).map(Some).chain([None]) {
-        replay::over_store(draft, (stored, &store), [from, None], go_on)?;
+        let start = from.map(|from| replay::rests_on(draft, from)).transpose()?.flatten();
+        replay::over_store(draft, (stored, &store), [start, None], go_on)?;
         let (_, rows) = &*sample.kept.lock();
-        if rows.len() == sample.size && Some(rows[0].0) >= from {
+        if start.is_none() || rows.len() == sample.size && Some(rows[0].0) >= from {
             break;
         }
     }
