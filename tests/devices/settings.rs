@@ -81,7 +81,7 @@ fn a_wrong_sink_is_refused_before_its_graph_starts() {
     let cases = [
         (
             "type = 'webhook', input = 'power', url = 'http://h/{kye}'",
-            "none of the columns area, key",
+            "none of the columns key, time",
         ),
         ("type = 'webhook', input = 'power', url = 'http://{key}/'", "not in the host"),
         ("type = 'mqtt', input = 'power', broker = 'h', topic = 'a/#'", "no + or #"),
