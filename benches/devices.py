@@ -49,7 +49,7 @@ def mosquitto() -> Iterator[Server]:
     folder, port = fresh("mosquitto"), free_port()
     (folder / "config").write_text(
         f"listener {port} 127.0.0.1\nallow_anonymous true\n"
-        "max_queued_messages 1000000\nmax_inflight_messages 0\n"
+        "max_queued_messages 1000000\nmax_inflight_messages 0\nset_tcp_nodelay true\n"
     )
     with serving(folder, port, "mosquitto", "-c", "config") as server:
         yield server
