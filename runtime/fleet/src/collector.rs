@@ -1,21 +1,26 @@
 //! The poller of a feed: commits what it gives its sensors, and only then lets it acknowledge that.
 
 use std::{
+    collections::BTreeMap,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
     thread,
     time::{Duration, Instant},
 };
 
-use jadeflow_actors::{Accepted, Actor, Context};
-use jadeflow_connectors::feed::{Backoff, Delivered, Feed, Inbox, Moment, Treatment};
+use jadeflow_actors::{Accepted, Actor, ActorRef, Context};
+use jadeflow_connectors::{
+    SensorSource,
+    feed::{Backoff, Delivered, Feed, Inbox, Moment},
+};
 use jadeflow_flow::{BATCH_ROWS, Error};
-use jadeflow_topology::FeedConfig;
+use jadeflow_topology::{FeedConfig, NodeConfig, SensorConfig};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
     Role, SensorState, Trouble,
     depot::{Depot, Target},
+    edge_node::{EdgeNode, NodeSensor},
     home::Home,
     poller::{COMMIT_EVERY, FIRST_RETRY},
 };
@@ -44,12 +49,17 @@ struct Collector {
 impl FeedPoller {
     pub fn new(
         config: &FeedConfig,
+        (node, sensors): (&NodeConfig, &BTreeMap<String, NodeSensor>),
+        actor: &ActorRef<EdgeNode>,
         home: &Home,
-        sensors: Vec<(Target, Treatment)>,
-        has_learners: bool,
     ) -> Self {
-        let (targets, treatments): (Vec<_>, Vec<_>) = sensors.into_iter().unzip();
-        let inbox = |treatment| {
+        let own = || config.sensors.iter().map(|name| &sensors[name]);
+        let targets = Vec::from_iter(own().map(|sensor| Target::new(sensor, actor)));
+        let inbox = |name: &String| {
+            let SensorConfig { source, interval, .. } = &node.sensors[name];
+            let mut treatment =
+                source.as_ref().and_then(SensorSource::treatment).unwrap_or_default();
+            treatment.interval = *interval;
             let clock = home.clock.clone();
             let read = move || {
                 let (time, doubt) = clock.read();
@@ -63,8 +73,8 @@ impl FeedPoller {
             home: home.clone(),
             states: targets.iter().map(|_| (SensorState::Connecting, Trouble::default())).collect(),
             depot: Depot::new(targets),
-            inboxes: treatments.into_iter().map(inbox).collect(),
-            has_learners,
+            inboxes: config.sensors.iter().map(inbox).collect(),
+            has_learners: own().any(|sensor| !sensor.learners.is_empty()),
             committed: Instant::now(),
             abandoned: abandoned.clone(),
         };

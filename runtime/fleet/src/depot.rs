@@ -1,13 +1,18 @@
 //! Commits what has come for some sensors, from a thread that may block, and tells their nodes.
 
+use std::{collections::BTreeMap, sync::Arc};
+
 use jadeflow_actors::ActorRef;
-use jadeflow_flow::{Batch, Error, Reject, Rejects, codec};
+use jadeflow_connectors::Deposit;
+use jadeflow_flow::{Batch, Error, Reject, Rejects, Timestamp, codec, unknown};
 use jadeflow_store::{Changes, Commit, Entry, Sensor};
+use jadeflow_topology::NodeConfig;
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
 use crate::{
     SensorState,
-    edge_node::EdgeNode,
+    edge_node::{EdgeNode, NodeSensor},
     poller::{Progress, StateChanged, Stored},
 };
 
@@ -25,6 +30,16 @@ pub(crate) struct Target {
 pub(crate) struct Depot {
     pub targets: Vec<Target>,
     runtime: Handle,
+}
+
+impl Target {
+    pub fn new(sensor: &NodeSensor, node: &ActorRef<EdgeNode>) -> Self {
+        Self {
+            node: node.clone(),
+            readings: sensor.readings.clone(),
+            progress: sensor.progress.clone(),
+        }
+    }
 }
 
 impl Depot {
@@ -68,6 +83,23 @@ impl Depot {
             .runtime
             .block_on(node.tell(StateChanged { sensor: readings.name().into(), state }));
     }
+}
+
+/// Where a node's `store` sinks put their rows.
+pub(crate) fn deposit(
+    config: &NodeConfig,
+    sensors: &BTreeMap<String, NodeSensor>,
+    node: &ActorRef<EdgeNode>,
+) -> Deposit {
+    let depot = |name: &String| {
+        (name.clone(), Mutex::new(Depot::new(vec![Target::new(&sensors[name], node)])))
+    };
+    let depots = BTreeMap::from_iter(config.derived_sensors().map(depot));
+    let put = move |sensor: &str, readings| {
+        let absent = || Error::Failed(unknown("derived sensor", sensor, depots.keys()));
+        depots.get(sensor).ok_or_else(absent)?.lock().commit(&[(readings, Rejects::default())])
+    };
+    Deposit { put: Arc::new(put), times: Timestamp::MIN..Timestamp::MAX, horizon: Timestamp::MAX }
 }
 
 /// A sensor's reject stream, oldest first. That of a file has only its first few.

@@ -3,19 +3,18 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use jadeflow_actors::{ActorRef, System};
-use jadeflow_connectors::{Deposit, SensorSource, StoreSink, feed::Treatment, influx::Subscriber};
-use jadeflow_flow::{Error, OpenSource, Plan, Registry, Rejects, Timestamp, unknown};
+use jadeflow_connectors::{StoreSink, influx::Subscriber};
+use jadeflow_flow::{Error, OpenSource, Plan, Registry};
 use jadeflow_learn::Design;
 use jadeflow_store::{Sensor, Store};
-use jadeflow_topology::{FeedConfig, NodeConfig, Topology};
-use parking_lot::Mutex;
+use jadeflow_topology::{NodeConfig, Topology};
 use tokio::sync::watch;
 
 use crate::{
     Declared, Deploy, Jadelet, Keeper, Master, Metrics, Offer, ParameterServer, Role, Seat,
     clock::{HostClock, Timekeeper},
     collector::FeedPoller,
-    depot::{Depot, Target},
+    depot::{Target, deposit},
     edge_node::{EdgeNode, NodeSensor},
     gateway::Gateway,
     home::Home,
@@ -170,8 +169,9 @@ impl Launch<'_> {
         }
         nodes.sensors.extend(sensors.values().map(|sensor| sensor.readings.clone()));
         let own = EdgeNode::at(self.system, &node.host, name);
+        let poller = |feed| FeedPoller::new(feed, (node, &sensors), &own, home);
         let (feeds, deposit) =
-            (feed_pollers(node, &sensors, &own, home), deposit(node, &sensors, &own));
+            (Vec::from_iter(node.feeds.iter().map(poller)), deposit(node, &sensors, &own));
         let opened =
             |it: &NodeSensor| (it.readings.clone(), it.progress.clone(), !it.learners.is_empty());
         let opened = Vec::from_iter(sensors.values().map(opened));
@@ -281,46 +281,4 @@ impl Launch<'_> {
             .spawn(&A::actor_name(name), actor)
             .map_err(|error| Error::Failed(error.to_string()))
     }
-}
-
-type Sensors = BTreeMap<String, NodeSensor>;
-
-fn target(sensor: &NodeSensor, node: &ActorRef<EdgeNode>) -> Target {
-    Target {
-        node: node.clone(),
-        readings: sensor.readings.clone(),
-        progress: sensor.progress.clone(),
-    }
-}
-
-fn feed_pollers(
-    config: &NodeConfig,
-    sensors: &Sensors,
-    node: &ActorRef<EdgeNode>,
-    home: &Home,
-) -> Vec<FeedPoller> {
-    let fed = |name: &String| -> (Target, Treatment) {
-        let own = &config.sensors[name];
-        let mut treatment =
-            own.source.as_ref().and_then(SensorSource::treatment).unwrap_or_default();
-        treatment.interval = own.interval;
-        (target(&sensors[name], node), treatment)
-    };
-    let poller = |feed: &FeedConfig| {
-        let has_learners = feed.sensors.iter().any(|name| !sensors[name].learners.is_empty());
-        FeedPoller::new(feed, home, feed.sensors.iter().map(fed).collect(), has_learners)
-    };
-    config.feeds.iter().map(poller).collect()
-}
-
-/// Where a node's `store` sinks put their rows.
-fn deposit(config: &NodeConfig, sensors: &Sensors, node: &ActorRef<EdgeNode>) -> Deposit {
-    let depot =
-        |name: &String| (name.clone(), Mutex::new(Depot::new(vec![target(&sensors[name], node)])));
-    let depots = BTreeMap::from_iter(config.derived_sensors().map(depot));
-    let put = move |sensor: &str, readings| {
-        let absent = || Error::Failed(unknown("derived sensor", sensor, depots.keys()));
-        depots.get(sensor).ok_or_else(absent)?.lock().commit(&[(readings, Rejects::default())])
-    };
-    Deposit { put: Arc::new(put), times: Timestamp::MIN..Timestamp::MAX, horizon: Timestamp::MAX }
 }

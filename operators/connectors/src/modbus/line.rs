@@ -1,47 +1,26 @@
-//! A serial line or a TCP connection, on which no reply is taken for that of another request.
+//! Requests and their replies, none of which is taken for that of another.
 
 use std::{
     collections::HashMap,
-    io::{self, Read, Write},
-    net::TcpStream,
-    path::{Path, PathBuf, absolute},
+    io,
+    path::Path,
     thread,
     time::{Duration, Instant},
 };
 
 use jadeflow_flow::Settings;
 use rmodbus::{ErrorKind, ModbusProto, client::ModbusRequest};
-use serde::Deserialize;
-use serial2::{Parity, SerialPort, StopBits};
 
-use crate::net::{self, Address, bytes_read};
+use super::{
+    Span, Table,
+    wire::{Port, Wire},
+};
+use crate::net;
 
 /// No reply is expected to come later than this.
 const LATEST_REPLY: Duration = Duration::from_secs(30);
 /// With noise on the line, only so much is searched for a reply.
 const MAX_NOISE_BYTES: usize = 4096;
-
-/// One of a unit's four tables, with the code of the function that reads it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[allow(missing_docs, reason = "each is the specification's table of its name")]
-pub enum Table {
-    Coil = 1,
-    Discrete = 2,
-    Holding = 3,
-    Input = 4,
-}
-
-/// Registers that follow one another.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Span {
-    /// Their table.
-    pub table: Table,
-    /// The address of the first, counted from 0.
-    pub start: u16,
-    /// How many there are.
-    pub count: u16,
-}
 
 /// Why a request has no answer.
 #[derive(Debug, thiserror::Error)]
@@ -67,73 +46,11 @@ pub struct Line {
     unanswered: HashMap<u8, Instant>,
 }
 
-#[derive(Clone)]
-enum Wire {
-    Tcp(Address),
-    /// A gateway that passes the serial line's bytes through as they are.
-    RtuOverTcp(Address),
-    Serial(PathBuf, u32, Parity, StopBits),
-}
-
-enum Port {
-    Socket(TcpStream),
-    Serial(SerialPort),
-}
-
-impl Span {
-    /// The most that one request asks for. The specification allows 125, but some gateways do not.
-    pub const MAX_COUNT: u16 = 120;
-
-    /// The address after the last.
-    pub fn end(self) -> u32 {
-        u32::from(self.start) + u32::from(self.count)
-    }
-}
-
-impl Table {
-    /// Whether each of its addresses holds one bit.
-    pub fn has_bits(self) -> bool {
-        self <= Self::Discrete
-    }
-}
-
 impl Line {
     /// Checks its settings, and opens nothing.
     pub fn read(settings: &mut Settings<'_>, folder: &Path) -> Option<Self> {
         let timeout = net::timeout(settings, Duration::from_secs(1));
-        let address = settings.optional::<String>("address");
-        let serial = settings.optional::<PathBuf>("serial");
-        let wire = match (address, serial) {
-            (Some(address), None) => {
-                let parsed = Address::parse(&address, &[("tcp", 502), ("rtu+tcp", 502)]);
-                match settings.check("address", parsed)? {
-                    (address, "tcp") => Wire::Tcp(address),
-                    (address, _) => Wire::RtuOverTcp(address),
-                }
-            }
-            (None, Some(device)) => {
-                let baud = settings.optional("baud").map_or(9600, std::num::NonZeroU32::get);
-                let parity =
-                    settings.optional::<String>("parity").map_or(Ok(Parity::None), |name| {
-                        Parity::from_str(&name)
-                            .map_err(|_| "expected \"none\", \"even\" or \"odd\"")
-                    });
-                let stop_bits =
-                    StopBits::try_from(settings.optional::<u8>("stop_bits").unwrap_or(1));
-                let stop_bits =
-                    settings.check("stop_bits", stop_bits.map_err(|_| "expected 1 or 2"));
-                Wire::Serial(
-                    folder.join(device),
-                    baud,
-                    settings.check("parity", parity)?,
-                    stop_bits?,
-                )
-            }
-            _ => {
-                settings.refuse_table("give either an `address` or a `serial` device");
-                return None;
-            }
-        };
+        let wire = Wire::read(settings, folder)?;
         Some(Self { wire, timeout, port: None, transaction: 0, unanswered: HashMap::new() })
     }
 
@@ -141,15 +58,8 @@ impl Line {
         Self { wire: self.wire.clone(), port: None, unanswered: HashMap::new(), ..*self }
     }
 
-    /// What it leads to, if two masters on that would take each other's replies.
     pub(super) fn claim(&self) -> Option<String> {
-        match &self.wire {
-            Wire::Tcp(_) => None,
-            Wire::RtuOverTcp(address) => Some(address.to_string()),
-            Wire::Serial(device, ..) => Some(
-                device.canonicalize().or_else(|_| absolute(device)).ok()?.display().to_string(),
-            ),
-        }
+        self.wire.claim()
     }
 
     /// Makes sure that a unit has no late reply still to give.
@@ -182,8 +92,8 @@ impl Line {
 
     fn ask_once(&mut self, unit: u8, span: Span) -> Result<Vec<u16>, Fault> {
         let is_tcp = matches!(self.wire, Wire::Tcp(_));
-        let port = self.port.take().map_or_else(|| self.open(), Ok);
-        let mut port = port.map_err(|cause| Fault::Line(self.name(), cause))?;
+        let port = self.port.take().map_or_else(|| self.wire.open(self.timeout), Ok);
+        let mut port = port.map_err(|cause| Fault::Line(self.wire.name(), cause))?;
         let mut request =
             ModbusRequest::new(unit, if is_tcp { ModbusProto::TcpUdp } else { ModbusProto::Rtu });
         self.transaction = self.transaction.wrapping_add(1);
@@ -192,7 +102,7 @@ impl Line {
         if !is_tcp && matches!(reply, Ok(None)) {
             self.unanswered.insert(unit, Instant::now());
         }
-        let reply = reply.map_err(|cause| Fault::Line(self.name(), cause))?;
+        let reply = reply.map_err(|cause| Fault::Line(self.wire.name(), cause))?;
         // A silent connection may be one whose other end has gone.
         self.port = Some(port).filter(|port| reply.is_some() || matches!(port, Port::Serial(_)));
         match reply {
@@ -205,30 +115,6 @@ impl Line {
             }
             None | Some(Err(0x0A | 0x0B)) => Err(Fault::Silent(self.timeout)),
             Some(Err(code)) => Err(Fault::Refused(code)),
-        }
-    }
-
-    fn name(&self) -> String {
-        match &self.wire {
-            Wire::Tcp(address) | Wire::RtuOverTcp(address) => address.to_string(),
-            Wire::Serial(device, ..) => device.display().to_string(),
-        }
-    }
-
-    fn open(&self) -> io::Result<Port> {
-        match &self.wire {
-            Wire::Tcp(address) | Wire::RtuOverTcp(address) => {
-                address.connect(self.timeout).map(Port::Socket)
-            }
-            Wire::Serial(device, baud, parity, stop_bits) => {
-                let configure = |mut settings: serial2::Settings| {
-                    settings.set_raw();
-                    settings.set_parity(*parity);
-                    settings.set_stop_bits(*stop_bits);
-                    settings.set_baud_rate(*baud).map(|()| settings)
-                };
-                SerialPort::open(device, configure).map(Port::Serial)
-            }
         }
     }
 
@@ -299,22 +185,6 @@ fn find_reply(
             _ => None,
         }
     })
-}
-
-impl Port {
-    fn send(&mut self, frame: &[u8]) -> io::Result<()> {
-        match self {
-            Self::Socket(socket) => socket.write_all(frame),
-            Self::Serial(serial) => serial.write_all(frame),
-        }
-    }
-
-    fn receive(&mut self, buffer: &mut [u8], timeout: Duration) -> io::Result<usize> {
-        bytes_read(match self {
-            Self::Socket(it) => it.set_read_timeout(Some(timeout)).and_then(|()| it.read(buffer)),
-            Self::Serial(it) => it.set_read_timeout(timeout).and_then(|()| it.read(buffer)),
-        })
-    }
 }
 
 fn meaning(exception: u8) -> &'static str {

@@ -3,7 +3,8 @@
 mod feed;
 mod line;
 mod register;
+mod wire;
 
 pub(crate) use feed::ModbusFeed;
-pub use line::{Fault, Line, Span, Table};
-pub use register::{Format, Order};
+pub use line::{Fault, Line};
+pub use register::{Format, Order, Span, Table};

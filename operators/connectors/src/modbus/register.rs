@@ -1,6 +1,45 @@
-//! What registers hold.
+//! Where registers are, and what they hold.
 
 use serde::Deserialize;
+
+/// One of a unit's four tables, with the code of the function that reads it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[allow(missing_docs, reason = "each is the specification's table of its name")]
+pub enum Table {
+    Coil = 1,
+    Discrete = 2,
+    Holding = 3,
+    Input = 4,
+}
+
+/// Registers that follow one another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Span {
+    /// Their table.
+    pub table: Table,
+    /// The address of the first, counted from 0.
+    pub start: u16,
+    /// How many there are.
+    pub count: u16,
+}
+
+impl Span {
+    /// The most that one request asks for. The specification allows 125, but some gateways do not.
+    pub const MAX_COUNT: u16 = 120;
+
+    /// The address after the last.
+    pub fn end(self) -> u32 {
+        u32::from(self.start) + u32::from(self.count)
+    }
+}
+
+impl Table {
+    /// Whether each of its addresses holds one bit.
+    pub fn has_bits(self) -> bool {
+        self <= Self::Discrete
+    }
+}
 
 /// The type of a number, which takes one, two or four registers.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
