@@ -1,6 +1,6 @@
 //! The contract suite, on every built-in feed and sink that has another end.
 
-use std::path::Path;
+use std::{fs::File, path::Path};
 
 use jadeflow::{
     Zone,
@@ -135,20 +135,18 @@ fn the_webhook_sink_keeps_the_contract() {
 fn the_mqtt_sink_keeps_the_contract_in_both_versions() {
     for version in ["5", "3.1.1"] {
         let other_end = Peer::broker("").started();
-        let listen = |broker: &Peer, until: &[&str]| {
-            let mut client = broker.client("mosquitto_sub", &["-c", "-i", "ear", "-t", "out/+"]);
-            String::from_utf8(client.args(until).output().unwrap().stdout).unwrap()
-        };
-        listen(&other_end, &["-E"]);
-        let heard = std::cell::RefCell::new(Vec::new());
+        let ear = ["-c", "-i", "ear", "-t", "out/+"];
+        other_end.client("mosquitto_sub", &ear).arg("-E").status().unwrap();
+        let heard = File::create(other_end.folder.path("heard")).unwrap();
+        let mut ear = other_end.client("mosquitto_sub", &ear);
+        let mut ear = ear.args(["-C", "15", "-W", "300"]).stdout(heard).spawn().unwrap();
         let work = |broker: &mut Peer| {
-            let mut heard = heard.borrow_mut();
-            heard.extend(listen(broker, &["-W", "1"]).lines().map(|line| line.parse().unwrap()));
-            heard.clone()
+            broker.folder.read("heard").lines().filter_map(|line| line.parse().ok()).collect()
         };
         let settings =
             json!({ "broker": other_end.address, "topic": "out/{key}", "version": version });
         check_sink(&mut Bench { kind: "mqtt", settings, other_end, work });
+        ear.wait().unwrap();
     }
 }
 

@@ -42,8 +42,17 @@ pub struct Line {
     timeout: Duration,
     port: Option<Port>,
     transaction: u16,
-    /// When each unit was last asked something that it may yet answer.
-    unanswered: HashMap<u8, Instant>,
+    /// By unit.
+    debts: HashMap<u8, Debt>,
+}
+
+/// When an RTU unit last failed to answer a read, and a marker.
+#[derive(Clone, Copy, Default)]
+struct Debt {
+    read: Option<Instant>,
+    marker: Option<Instant>,
+    /// Whether a marker's late reply may come before the read's. No marker then proves anything.
+    is_muddled: bool,
 }
 
 impl Line {
@@ -51,11 +60,11 @@ impl Line {
     pub fn read(settings: &mut Settings<'_>, folder: &Path) -> Option<Self> {
         let timeout = net::timeout(settings, Duration::from_secs(1));
         let wire = Wire::read(settings, folder)?;
-        Some(Self { wire, timeout, port: None, transaction: 0, unanswered: HashMap::new() })
+        Some(Self { wire, timeout, port: None, transaction: 0, debts: HashMap::new() })
     }
 
     pub(super) fn reopened(&self) -> Self {
-        Self { wire: self.wire.clone(), port: None, unanswered: HashMap::new(), ..*self }
+        Self { wire: self.wire.clone(), port: None, debts: HashMap::new(), ..*self }
     }
 
     pub(super) fn claim(&self) -> Option<String> {
@@ -65,23 +74,41 @@ impl Line {
     /// Makes sure that a unit has no late reply still to give.
     ///
     /// An RTU reply does not say which request it answers. But a unit answers in order, so once it has
-    /// answered a request for a table that is otherwise `unused`, even with an exception, all before is past.
+    /// answered a marker, even with an exception, all before is past. That is a request for an `unused` table.
     pub(super) fn settle(&mut self, unit: u8, unused: Option<Table>) -> Result<(), Fault> {
-        let asked = self.unanswered.get(&unit).copied();
-        if let Some(asked) = asked.filter(|asked| asked.elapsed() < LATEST_REPLY + self.timeout) {
-            let table = unused.ok_or(Fault::Silent(self.timeout))?;
-            let outcome = self.ask(unit, Span { table, start: 0, count: 1 });
-            if let Err(fault @ (Fault::Line(..) | Fault::Silent(_))) = outcome {
-                self.unanswered.insert(unit, asked);
+        let debt = self.debts.get(&unit).copied().unwrap_or_default();
+        if !may_yet_answer(debt.read) {
+            return Ok(());
+        }
+        let table = unused.filter(|_| !debt.is_muddled).ok_or(Fault::Silent(self.timeout))?;
+        match self.ask_again_if_closed(unit, Span { table, start: 0, count: 1 }) {
+            Ok(_) | Err(Fault::Refused(_)) => {
+                _ = self.debts.insert(unit, Debt { read: None, ..debt })
+            }
+            Err(fault) => {
+                self.debts.insert(unit, Debt { marker: Some(Instant::now()), ..debt });
                 return Err(fault);
             }
         }
-        self.unanswered.remove(&unit);
         Ok(())
     }
 
     /// Reads registers, or bits as 0 and 1.
     pub fn ask(&mut self, unit: u8, span: Span) -> Result<Vec<u16>, Fault> {
+        let outcome = self.ask_again_if_closed(unit, span);
+        match outcome {
+            Err(Fault::Silent(_)) if !matches!(self.wire, Wire::Tcp(_)) => {
+                let marker = self.debts.get(&unit).and_then(|debt| debt.marker);
+                let (read, is_muddled) = (Some(Instant::now()), may_yet_answer(marker));
+                self.debts.insert(unit, Debt { read, marker, is_muddled });
+            }
+            Ok(_) | Err(Fault::Refused(_)) => _ = self.debts.remove(&unit),
+            Err(_) => {}
+        }
+        outcome
+    }
+
+    fn ask_again_if_closed(&mut self, unit: u8, span: Span) -> Result<Vec<u16>, Fault> {
         // Gateways close a connection that has been idle, which shows only when it is used.
         let is_reused = matches!(self.port, Some(Port::Socket(_)));
         match self.ask_once(unit, span) {
@@ -99,9 +126,6 @@ impl Line {
         self.transaction = self.transaction.wrapping_add(1);
         request.tr_id = self.transaction;
         let reply = self.exchange(&mut port, &mut request, span);
-        if !is_tcp && matches!(reply, Ok(None)) {
-            self.unanswered.insert(unit, Instant::now());
-        }
         let reply = reply.map_err(|cause| Fault::Line(self.wire.name(), cause))?;
         // A silent connection may be one whose other end has gone.
         self.port = Some(port).filter(|port| reply.is_some() || matches!(port, Port::Serial(_)));
@@ -162,6 +186,10 @@ impl Line {
         }
         Ok(None)
     }
+}
+
+fn may_yet_answer(given_up: Option<Instant>) -> bool {
+    given_up.is_some_and(|then| then.elapsed() < LATEST_REPLY)
 }
 
 /// Looks past noise, and past the late replies of other units.
