@@ -1,6 +1,6 @@
 //! The contract suite, on every built-in feed and sink that has another end.
 
-use std::{fs::File, path::Path};
+use std::{collections::BTreeSet, fs::File, path::Path};
 
 use jadeflow::{
     Zone,
@@ -139,13 +139,20 @@ fn the_mqtt_sink_keeps_the_contract_in_both_versions() {
         other_end.client("mosquitto_sub", &ear).arg("-E").status().unwrap();
         let heard = File::create(other_end.folder.path("heard")).unwrap();
         let mut ear = other_end.client("mosquitto_sub", &ear);
-        let mut ear = ear.args(["-C", "15", "-W", "300"]).stdout(heard).spawn().unwrap();
+        let mut ear = ear.args(["-W", "300"]).stdout(heard).spawn().unwrap();
+        // A broker that is stopped sends again what the listener had yet to acknowledge.
         let work = |broker: &mut Peer| {
-            broker.folder.read("heard").lines().filter_map(|line| line.parse().ok()).collect()
+            let (heard, mut seen) = (broker.folder.read("heard"), BTreeSet::new());
+            heard
+                .lines()
+                .filter(|line| seen.insert(*line))
+                .filter_map(|it| it.parse().ok())
+                .collect()
         };
         let settings =
             json!({ "broker": other_end.address, "topic": "out/{key}", "version": version });
         check_sink(&mut Bench { kind: "mqtt", settings, other_end, work });
+        ear.kill().unwrap();
         ear.wait().unwrap();
     }
 }
