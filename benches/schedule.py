@@ -1,4 +1,4 @@
-"""Tail-latency SLOs: queue orders, scalers and predictions beside their baselines."""
+"""Tail-latency SLOs: queue orders, scalers, predictions and placement beside baselines."""
 
 import json
 import sys
@@ -29,6 +29,8 @@ OTHER_MIXES = {
 }
 LIVE_LOADS = [hundredths / 100 for hundredths in range(30, 92, 2)]
 LIVE_SECONDS = 60
+LOOP_SECONDS = 60
+PLACERS = ["tstss", "kubernetes-affinity", "heft-cloud"]
 # An HPA's period and hold in seconds, and the targets to try, in percent.
 DEFAULT_HPA = (15, 300, range(58, 73))
 TUNED_HPAS = [
@@ -47,6 +49,8 @@ def run() -> Iterator[Result]:
     yield live()
     yield triple()
     yield overhead()
+    yield from tasks()
+    yield from control_loop()
 
 
 def paper() -> Result:
@@ -166,6 +170,33 @@ def triple() -> Result:
 def overhead() -> Result:
     p99 = fleet("overhead")["p99_ms"]
     return Result("schedule.overhead", p99, None, None, "p99 ms", "< 10", p99 < 10)
+
+
+def tasks() -> Iterator[Result]:
+    """Each baseline runs under both queue orders, and counts with its better one."""
+    [ours] = sim(f"d --seeds {SEEDS}")
+    rows = sim(f"d --seeds {SEEDS} --queue deadline,fifo --scheduler {','.join(PLACERS)}")
+    for kind, most in [("control", 1), ("sensitive", 0.5)]:
+        key = f"{kind}_missed_percent"
+        for peer in PLACERS:
+            theirs = min(row[key] for row in rows if row["scheduler"] == peer)
+            id = "schedule.tasks" + ("" if kind == "control" else ".sensitive")
+            id += "" if peer == "tstss" else f".{peer}"
+            met = ours[key] <= most
+            yield Result(id, ours[key], theirs, peer, "% missed", f"<= {most}", met)
+
+
+def control_loop() -> Iterator[Result]:
+    """The example's misses beside batch work, and beside the same work as urgent."""
+    binary = built("jadeflow-cli", "control-loop")
+    printed = cost_of(binary, str(LOOP_SECONDS)).output
+    print(printed, file=sys.stderr)
+    _, beside_batch, beside_urgent = (
+        float(line.split()[-3].rstrip("%")) for line in printed.splitlines()[1:]
+    )
+    id, peer = "schedule.tasks.live", "the same work, time-sensitive"
+    met = beside_batch <= 1
+    yield Result(id, beside_batch, beside_urgent, peer, "% missed", "<= 1", met)
 
 
 def sim(arguments: str) -> list[Row]:

@@ -24,4 +24,5 @@ mod services;
 mod standing;
 mod store;
 mod support;
+mod tasks;
 mod writes;

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::support::Site;
+use crate::support::{Site, free_address};
 
 #[test]
 fn the_examples_make_a_graph_that_runs_and_a_valid_job() {
@@ -18,6 +18,24 @@ fn the_examples_make_a_graph_that_runs_and_a_valid_job() {
     site.run("run graph.toml").succeeded();
     assert!(site.read("out.csv").starts_with("meter,start,end,n,total\na,"));
     site.run("check job.toml").succeeded();
+}
+
+#[test]
+fn the_task_runs_on_the_starter_topology_with_its_compute() {
+    let mut blocks =
+        include_str!("../docs/tasks.md").split("```").filter_map(|b| b.strip_prefix("toml"));
+    let mut site = Site::empty();
+    site.run("init .").succeeded();
+    site.write("busiest.toml", blocks.next().unwrap());
+    let compute = format!("[hosts.rack]\n[hosts.far]\n{}", blocks.next().unwrap());
+    site.write("topology.toml", &(site.read("topology.toml") + &compute));
+    for address in ["127.0.0.1:7400", "127.0.0.1:7401"] {
+        site.edit("topology.toml", address, &free_address());
+    }
+    site.spawn("all", "up");
+    site.until("submit busiest.toml --format csv", |it| {
+        it.stdout.starts_with("area,kw,at\nnorth/hill,")
+    });
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use jadeflow_flow::{Mistake, Mistakes, Plan, Settings, Step};
 
-use crate::{Problems, document::Document};
+use crate::{Problems, TaskTerms, document::Document};
 
 const SECTIONS: [&str; 3] = ["sources", "steps", "sinks"];
 
@@ -13,6 +13,7 @@ const SECTIONS: [&str; 3] = ["sources", "steps", "sinks"];
 pub struct GraphFile {
     document: Document,
     plan: Plan,
+    terms: Option<TaskTerms>,
     mistakes: Mistakes,
 }
 
@@ -21,19 +22,31 @@ impl GraphFile {
     pub fn load(file: impl AsRef<Path>) -> Result<Self, Problems> {
         let document = Document::load(file.as_ref())?;
         let mut mistakes = document.unset.clone();
+        let mut terms = None;
         let plan = Settings::read(&document.root, &[""; 0], &mut mistakes, |settings| {
             let [sources, steps, sinks] = SECTIONS.map(|section| {
                 settings
                     .tables(section, |id, settings| read_step(id, section != "sources", settings))
             });
+            terms = settings.table("task", TaskTerms::read);
             Some(Plan { sources, steps, sinks, ..Plan::default() })
         });
-        Ok(Self { document, plan: plan.unwrap_or_default(), mistakes })
+        Ok(Self { document, plan: plan.unwrap_or_default(), terms, mistakes })
     }
 
     /// Whether the file is meant as a graph, and not as a topology.
     pub fn looks_like_one(&self) -> bool {
         SECTIONS.iter().any(|section| self.document.root.get(section).is_some())
+    }
+
+    /// Whether it has a `[task]` table.
+    pub fn is_task(&self) -> bool {
+        self.document.root.get("task").is_some()
+    }
+
+    /// What that table says, if it could be read.
+    pub fn terms(&self) -> Option<&TaskTerms> {
+        self.terms.as_ref()
     }
 
     /// The plan, as far as it could be read.

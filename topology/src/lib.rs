@@ -11,6 +11,7 @@ mod problems;
 mod read;
 mod retention;
 mod service;
+mod task;
 mod token;
 mod topology;
 
@@ -20,6 +21,7 @@ pub use model::ModelConfig;
 pub use problems::{Problem, Problems};
 pub use retention::RetentionConfig;
 pub use service::{Contract, PodConfig, ServiceConfig};
+pub use task::{TaskConfig, TaskTerms};
 pub use token::Token;
 pub use topology::{ClusterConfig, HostConfig, NodeConfig, SensorConfig, Topology};
 

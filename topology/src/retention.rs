@@ -1,6 +1,5 @@
 //! When a host deletes readings.
 
-use bytesize::ByteSize;
 use jadeflow_flow::{Length, Settings};
 
 /// With neither limit, nothing is ever deleted.
@@ -15,14 +14,13 @@ pub struct RetentionConfig {
 
 impl RetentionConfig {
     /// Anything less is likelier to be a slip than a wish to keep next to nothing.
-    const MIN_SIZE: ByteSize = ByteSize::mb(1);
+    const MIN_SIZE: u64 = 1_000_000;
 
     pub(crate) fn read(settings: &mut Settings<'_>) -> Option<Self> {
-        let size = settings.optional("size").and_then(|text: String| {
-            let size = text.parse().ok().filter(|size| *size >= Self::MIN_SIZE);
-            let advice = format!("{text:?} is not a size of 1MB or more, such as 500MB or 8GiB");
-            settings.check("size", size.as_ref().map(ByteSize::as_u64).ok_or(advice))
-        });
+        let size = settings.size("size");
+        if size.is_some_and(|size| size < Self::MIN_SIZE) {
+            settings.refuse("size", "must be 1MB or more, such as 500MB or 8GiB");
+        }
         Some(Self { age: Self::read_age(settings), size })
     }
 

@@ -13,10 +13,13 @@ use jadeflow_flow::{
     reading::{Fidelity, Kind},
 };
 use jadeflow_learn::Design;
-use jadeflow_schedule::Order;
+use jadeflow_schedule::{
+    Order,
+    placement::{Rule, Tier},
+};
 
 use crate::{
-    FeedConfig, ModelConfig, Problem, Problems, RetentionConfig, ServiceConfig, Token,
+    FeedConfig, ModelConfig, Problem, Problems, RetentionConfig, ServiceConfig, TaskConfig, Token,
     document::Document, read,
 };
 
@@ -40,6 +43,8 @@ pub struct Topology {
     pub services: BTreeMap<String, ServiceConfig>,
     /// The file of each graph that keeps running, by name.
     pub graphs: BTreeMap<String, PathBuf>,
+    /// The task graphs, by name.
+    pub tasks: BTreeMap<String, TaskConfig>,
     pub(crate) state: PathBuf,
     pub(crate) document: Arc<Document>,
 }
@@ -66,6 +71,10 @@ pub struct HostConfig {
 pub struct ClusterConfig {
     /// Where it runs.
     pub host: String,
+    /// How it places the subtasks of task graphs.
+    pub scheduler: Rule,
+    /// How often it measures each link that those may use.
+    pub probe_every: Length,
 }
 
 /// An EdgeNode.
@@ -86,6 +95,12 @@ pub struct NodeConfig {
     pub reservable: f64,
     /// The order in which they take subtasks.
     pub queue: Order,
+    /// What it is there for. Any but a node is one of its cluster's `compute`.
+    pub tier: Tier,
+    /// How many times as fast as a task's hints assume it works.
+    pub speed: f64,
+    /// Whether it runs subtasks of tasks that neither read nor name it.
+    pub lends: bool,
     /// Its SensorPollers, by name.
     pub sensors: BTreeMap<String, SensorConfig>,
     /// The connections that feed them.

@@ -30,17 +30,18 @@ impl Growing {
         format: Format,
         resume: Option<&Position>,
     ) -> io::Result<Self> {
+        let mut rows = RowWriter::new(Vec::new(), schema, format)?;
+        let (header, length) = (std::mem::take(rows.output()), length_of(path));
         let saved = resume.and_then(|resume| codec::decode::<End>(&resume.0).ok());
-        let length = length_of(path);
         match saved.filter(|(kept, _)| (1..=length).contains(kept)) {
             Some(end) if end == end_at(path, end.0)? => {
                 File::options().write(true).open(path)?.set_len(end.0)?
             }
-            _ if length > 0 => set_aside(path)?,
-            _ => {}
+            _ if length == 0 => {}
+            _ if resume.is_some_and(|it| it.0.is_empty()) && can_go_on(path, &header)? => {}
+            _ => set_aside(path)?,
         }
-        let mut rows = RowWriter::new(Vec::new(), schema, format)?;
-        Ok(Self { path: path.into(), header: std::mem::take(rows.output()), rows })
+        Ok(Self { path: path.into(), header, rows })
     }
 
     fn write(&mut self, batches: &[Batch]) -> io::Result<()> {
@@ -81,6 +82,13 @@ fn end_at(path: &Path, length: u64) -> io::Result<End> {
         file.read_exact(&mut tail)?;
     }
     Ok((length, tail))
+}
+
+/// Whether a file has these columns, and ends with a whole line.
+fn can_go_on(path: &Path, header: &[u8]) -> io::Result<bool> {
+    let mut start = Vec::new();
+    File::open(path)?.take(header.len() as u64).read_to_end(&mut start)?;
+    Ok(start == header && end_at(path, length_of(path))?.1.ends_with(b"\n"))
 }
 
 /// Renames a file to `NAME.previous` or, where that is taken, to `NAME.previous-2` and so on.

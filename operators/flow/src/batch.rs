@@ -24,6 +24,16 @@ impl Batch {
         Self::checked(columns).expect("a batch's columns have equal lengths")
     }
 
+    /// About how many bytes it takes, in memory or on its way.
+    pub fn bytes(&self) -> usize {
+        let width = |column: &Column| match column {
+            Column::Number(_) | Column::Time(_) => 8 * column.len(),
+            Column::Boolean(_) => column.len(),
+            Column::Text(texts) => 4 * column.len() + texts.text_bytes(),
+        };
+        self.columns.iter().map(width).sum()
+    }
+
     /// The number of rows.
     pub fn len(&self) -> usize {
         self.columns.first().map_or(0, Column::len)

@@ -152,13 +152,16 @@ pub trait OpenSink: Send + Sync {
         self.open_appender(schema, None).map(Courier::boxed)
     }
 
+    /// Says that other nodes run this sink too, and that this one is called `node`.
+    fn set_node(&mut self, _node: &str) {}
+
     /// Opens the sink for a run that may never end, and so shows rows as they come.
     fn open_endless(&self, schema: &Schema) -> Result<Box<dyn Sink>, Error> {
         self.open(schema)
     }
 
     /// Opens the sink for a graph that never ends, and takes back whatever came after `resume`. With
-    /// no such position it begins afresh.
+    /// no such position it begins afresh, and with an empty one it goes on after what is there.
     ///
     /// Checks open a sink that has no file too, so it should connect only once it has rows.
     fn open_appender(

@@ -33,6 +33,7 @@ pub mod standing;
 mod steps;
 mod summary;
 mod table;
+pub mod task;
 mod text;
 mod time;
 
@@ -43,7 +44,7 @@ pub use connector::{
     Appender, OpenSink, OpenSource, Polled, Position, Reject, Rejects, Sink, Source, usual_ahead,
 };
 pub use courier::{Courier, portions};
-pub use dataflow::{Dataflow, Deliver, Output, Snapshot};
+pub use dataflow::{Dataflow, Deliver, Exposure, Output, Snapshot};
 pub use error::{Error, Mistake, Mistakes, unknown};
 pub use expression::{Expression, Shift};
 pub use job::{Job, Partial, Scope, Selection};

@@ -11,6 +11,8 @@ use crate::{Mistakes, Settings, Table};
 pub(crate) const REJECTED: &str = "rejected";
 pub(crate) const LATE: &str = "late";
 
+const ANSWER: &str = "answer";
+
 /// A graph, as graph files and queries describe it and as it travels. It names code and holds none.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Plan {
@@ -62,6 +64,21 @@ impl Step {
     pub fn new(id: impl Into<String>, operator: impl Into<String>, parameters: &Value) -> Self {
         let (id, operator, parameters) = (id.into(), operator.into(), parameters.to_string());
         Self { id, operator, version: None, inputs: Vec::new(), parameters }
+    }
+
+    /// Stands in a plan for one table of the answer, which has the rows of `stream`.
+    pub fn answer(stream: &str) -> Self {
+        Self::new(ANSWER, ANSWER, &Map::new().into()).after(stream)
+    }
+
+    /// Whether it is such a stand-in.
+    pub fn is_answer(&self) -> bool {
+        self.operator == ANSWER
+    }
+
+    /// Stands for a source whose rows are among its plan's tables.
+    pub fn table(id: &str) -> Self {
+        Self::new(id, "table", &Map::new().into())
     }
 
     /// Feeds this step from the one called `input`.

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use bytesize::ByteSize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
@@ -52,6 +53,13 @@ impl<'a> Settings<'a> {
         let wants_text = |cause: &serde_json::Error| cause.to_string().ends_with("a string");
         let advice = |cause| if wants_text(&cause) { as_text().unwrap_or(cause) } else { cause };
         self.check(key, T::deserialize(value).map_err(advice))
+    }
+
+    /// A number of bytes, written as `200kB` or `8GiB`.
+    pub fn size(&mut self, key: &'static str) -> Option<u64> {
+        let text: String = self.optional(key)?;
+        let advice = |_| format!("{text:?} is not a size, such as 200kB, 500MB or 8GiB");
+        self.check(key, text.parse().map(|size: ByteSize| size.as_u64()).map_err(advice))
     }
 
     /// A setting that is one text or a list of them.

@@ -46,6 +46,11 @@ impl Texts {
     pub fn with_ids(&self, ids: Vec<u32>) -> Self {
         Self { ids, dictionary: self.dictionary.clone() }
     }
+
+    /// The length of its texts, counting each once for every run of rows that have it.
+    pub(crate) fn text_bytes(&self) -> usize {
+        self.ids.chunk_by(|a, b| a == b).map(|run| self.dictionary.bytes(run[0]).len()).sum()
+    }
 }
 
 impl<T: AsRef<str>> FromIterator<T> for Texts {

@@ -2,14 +2,26 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use jadeflow_schedule::{Census, Order, Queue, Scaler};
+use jadeflow_schedule::{Census, Latencies, Order, Queue, Scaler, placement::Class};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::{Setback, fork::MAX_JOBS, service::Revision, subtask::Subtask};
 
-/// The service that some work is for. Jobs on demand have none, and share a lane.
-pub(crate) type Lane = Option<Revision>;
+/// Whose work a subtask is.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Lane {
+    /// Jobs on demand share one.
+    Jobs,
+    Service(Revision),
+    /// Task graphs share one for each class.
+    Tasks(Class),
+}
+
+impl Lane {
+    /// Its work runs on pods of its own, and so holds up no other.
+    pub const BATCH: Self = Self::Tasks(Class::Batch);
+}
 
 pub(crate) struct Backlog {
     started: Instant,
@@ -48,18 +60,23 @@ impl Backlog {
         let mut state = self.state.lock();
         let shared_wait = state.work_before(&subtask) / self.pod_limit as u32;
         let State { queue, lanes } = &mut *state;
-        let lane = subtask.task.service.clone();
+        let lane = subtask.lane.clone();
         let traffic = lanes.entry(lane.clone()).or_default();
         traffic.scaler.arrived(&budget);
         traffic.last_arrival = now;
         let own_wait = traffic.queued_work().checked_div(reserved_pods as u32);
+        // A task's sub-deadlines allow for its subtasks' times already.
+        let service = match lane {
+            Lane::Tasks(_) => &Latencies::default(),
+            _ => traffic.scaler.service_times(),
+        };
         let queued = match shared_wait.min(own_wait.unwrap_or(Duration::MAX)) > budget.timeout() {
             true => Err(subtask),
-            false => queue.push(now, &budget, traffic.scaler.service_times(), subtask),
+            false => queue.push(now, &budget, service, subtask),
         };
         match queued {
             Ok(()) => traffic.queued += 1,
-            Err(subtask) => subtask.reply.send(Err(Setback::Overloaded)),
+            Err(subtask) => subtask.turn_down(Setback::Overloaded),
         }
         traffic.pods_wanted(&lane, traffic.scaler.pods_to_clear(traffic.queued))
     }
@@ -68,14 +85,14 @@ impl Backlog {
     pub fn pull(&self, may_run: impl Fn(&Lane) -> bool) -> Option<Subtask> {
         let State { queue, lanes } = &mut *self.state.lock();
         loop {
-            let subtask = queue.pop(self.started.elapsed(), |next| may_run(&next.task.service))?;
-            let traffic = lanes.get_mut(&subtask.task.service)?;
+            let subtask = queue.pop(self.started.elapsed(), |next| may_run(&next.lane))?;
+            let traffic = lanes.get_mut(&subtask.lane)?;
             traffic.queued -= 1;
             if subtask.is_wanted() {
                 traffic.running += 1;
                 return Some(subtask);
             }
-            subtask.reply.send(Err(Setback::TimedOut));
+            subtask.turn_down(Setback::TimedOut);
         }
     }
 
@@ -105,8 +122,8 @@ impl Backlog {
         let now = self.started.elapsed();
         let State { queue, lanes } = &mut *self.state.lock();
         queue.retain(|subtask| {
-            let is_abandoned = subtask.reply.is_abandoned();
-            if let Some(traffic) = lanes.get_mut(&subtask.task.service) {
+            let is_abandoned = subtask.is_abandoned();
+            if let Some(traffic) = lanes.get_mut(&subtask.lane) {
                 traffic.queued -= usize::from(is_abandoned);
             }
             !is_abandoned
@@ -124,9 +141,9 @@ impl Backlog {
 }
 
 impl Traffic {
-    /// A service has its `scaled` pods, and each job on demand has one of its own.
+    /// A service has its `scaled` pods, and any other subtask has one of its own.
     fn pods_wanted(&self, lane: &Lane, scaled: usize) -> usize {
-        if lane.is_some() { scaled } else { self.queued + self.running }
+        if matches!(lane, Lane::Service(_)) { scaled } else { self.queued + self.running }
     }
 
     fn service_time(&self) -> Duration {
@@ -141,14 +158,17 @@ impl Traffic {
 impl State {
     /// Roughly the time that one pod would need for the queued work that is due before `subtask`.
     fn work_before(&self, subtask: &Subtask) -> Duration {
-        let all = self.lanes.values().map(Traffic::queued_work).sum();
+        let competes = |lane: &Lane| (*lane == Lane::BATCH) == (subtask.lane == Lane::BATCH);
+        let lanes = self.lanes.iter().filter(|(lane, _)| competes(lane));
+        let all = lanes.map(|(_, traffic)| traffic.queued_work()).sum();
         // Going through the queue is worth it only when the answer could matter.
         if all <= subtask.ticket.left().timeout() {
             return all;
         }
         let earlier = self.queue.iter().filter(|other| other.ticket.due() <= subtask.ticket.due());
         earlier
-            .filter_map(|other| self.lanes.get(&other.task.service))
+            .filter(|other| competes(&other.lane))
+            .filter_map(|other| self.lanes.get(&other.lane))
             .map(Traffic::service_time)
             .sum()
     }

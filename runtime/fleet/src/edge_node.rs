@@ -4,7 +4,8 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jadeflow_actors::{Accepted, Actor, ActorRef, Context, Handler, Reply};
 use jadeflow_connectors::SensorSource;
-use jadeflow_flow::{Error, Registry};
+use jadeflow_flow::Error;
+use jadeflow_schedule::placement::Class;
 use jadeflow_store::Sensor;
 use jadeflow_topology::{NodeConfig, SensorConfig};
 use tokio::{sync::watch, time::timeout_at};
@@ -23,21 +24,24 @@ use crate::{
     registration::stay_registered,
     roster::is_host,
     service::claims::{Claim, Claims, Reserve, Room, Survey},
+    standing::Site,
     status::ListSensors,
-    subtask::{Shelf, Subtask},
+    subtask::{Shelf, Subtask, Work},
+    tasks::{Describe, Gauge, OpenSinks, Perform, Watch, Workshop},
 };
 
 /// Commits its pollers' readings, queues subtasks by deadline, and keeps enough pods to run them.
 pub(crate) struct EdgeNode {
     name: String,
-    cluster: String,
+    pub cluster: String,
     pub jadelet: ActorRef<Jadelet>,
     pub sensors: BTreeMap<String, NodeSensor>,
     offers: Offers,
-    admission: Admission,
+    pub admission: Admission,
     backlog: Arc<Backlog>,
     claims: Claims,
     pods: Box<dyn Pods>,
+    pub workshop: Workshop,
     /// Wakes the graphs that read its sensors.
     pub commits: watch::Sender<()>,
     pod_limit: usize,
@@ -75,23 +79,21 @@ impl NodeSensor {
 
 impl EdgeNode {
     pub fn new(
-        name: &str,
         config: &NodeConfig,
         jadelet: ActorRef<Jadelet>,
         sensors: BTreeMap<String, NodeSensor>,
-        registry: Arc<Registry>,
-        (home, starter): (&Home, Starter),
+        (site, commits): (Site, watch::Sender<()>),
+        (home, starter, gauge): (&Home, Starter, Arc<Gauge>),
     ) -> Self {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let (offers, pod_limit) = (Offer::all_of(config), config.pods.unwrap_or_else(cores));
-        let shelved = |offer: &Offer| {
-            (offer.sensor.clone(), (offer.clone(), sensors[&offer.sensor].readings.clone()))
-        };
-        let zone = config.zone.clone();
-        let shelf = Shelf { sensors: offers.iter().map(shelved).collect(), registry, zone };
+        let (name, workshop) =
+            (site.seat.name().to_owned(), Workshop::new(config, pod_limit, &site, gauge));
+        let (area, zone) = (config.area.clone(), config.zone.clone());
+        let shelf = Shelf { site, area, zone, sinks: OpenSinks::default() };
         let backlog = Arc::new(Backlog::new(config.queue, pod_limit));
         Self {
-            name: name.to_owned(),
+            name,
             cluster: config.cluster.clone(),
             jadelet,
             sensors,
@@ -100,15 +102,16 @@ impl EdgeNode {
             claims: Claims::new(config.reservable * pod_limit as f64),
             pods: Box::new(Threads::new(pod_limit, backlog.clone(), shelf, starter)),
             backlog,
-            commits: watch::Sender::default(),
+            workshop,
+            commits,
             pod_limit,
             wanted: BTreeMap::new(),
         }
     }
 
     /// Queues a subtask once its sensors have their backlog of readings.
-    fn take(&mut self, subtask: Subtask, context: &mut Context<Self>) {
-        let is_selected = |offer: &&Offer| subtask.task.selections.iter().any(|s| offer.is_in(s));
+    pub fn take(&mut self, subtask: Subtask, context: &mut Context<Self>) {
+        let is_selected = |offer: &&Offer| subtask.selections().iter().any(|s| offer.is_in(s));
         let mut states =
             self.offers.iter().filter(is_selected).map(|o| &self.sensors[&o.sensor].state);
         let Some(mut state) = states.find(|s| !s.borrow().can_answer()).map(|s| s.subscribe())
@@ -125,13 +128,13 @@ impl EdgeNode {
         };
         context.then(loaded, |node, loaded, context| match loaded {
             Ok(()) => node.take(subtask, context),
-            Err(setback) => subtask.reply.send(Err(setback)),
+            Err(setback) => subtask.turn_down(setback),
         });
     }
 
-    /// A job on demand gets a pod at once, and a service as soon as its queue is long.
+    /// A service gets a pod as soon as its queue is long, and other work at once.
     fn enqueue(&mut self, subtask: Subtask) {
-        let lane = subtask.task.service.clone();
+        let lane = subtask.lane.clone();
         let needed = self.backlog.push(subtask, self.reserved_pods(&lane)).min(self.pod_limit);
         if self.wanted.get(&lane).is_some_and(|wanted| *wanted >= needed) {
             return self.pods.wake(&lane);
@@ -156,8 +159,10 @@ impl EdgeNode {
 
     fn scale(&mut self) {
         self.claims.drop_lapsed();
-        self.wanted =
-            self.backlog.tick(|lane| self.pods.census(lane), |lane| self.reserved_pods(lane) > 0);
+        self.wanted = self.backlog.tick(
+            |lane| self.pods.census(lane),
+            |lane| self.claim(lane).is_some_and(|it| it.pods > 0),
+        );
         self.resize();
     }
 
@@ -168,16 +173,21 @@ impl EdgeNode {
             let kind = self.claim(&lane).map(|claim| claim.kind).unwrap_or_default();
             (lane, Size { kind, count: wanted.max(reserved), reserved })
         };
-        let lanes = self.wanted.keys().cloned().chain(self.claims.services().cloned().map(Some));
+        let lanes =
+            self.wanted.keys().cloned().chain(self.claims.services().cloned().map(Lane::Service));
         self.pods.resize(lanes.map(size).collect());
     }
 
     fn reserved_pods(&self, lane: &Lane) -> usize {
-        self.claim(lane).map_or(0, |claim| claim.pods.min(self.pod_limit))
+        match lane {
+            Lane::Tasks(Class::Control) => 1,
+            Lane::Tasks(Class::Batch) => self.pod_limit,
+            _ => self.claim(lane).map_or(0, |claim| claim.pods.min(self.pod_limit)),
+        }
     }
 
     fn claim(&self, lane: &Lane) -> Option<&Claim> {
-        self.claims.get(lane.as_ref()?)
+        if let Lane::Service(service) = lane { self.claims.get(service) } else { None }
     }
 }
 
@@ -193,6 +203,7 @@ impl Actor for EdgeNode {
             .add::<Survey>()
             .add::<Reserve>()
             .add::<Import>();
+        accepted.add::<Perform>().add::<Describe>().add::<Watch>();
     }
 
     fn started(&mut self, context: &mut Context<Self>) {
@@ -207,8 +218,11 @@ impl Handler<Task> for EdgeNode {
         if !is_host(reply.sender(), self.jadelet.host()) || *task.cluster != *self.cluster {
             return reply.send(Err(Setback::Refused));
         }
+        let lane = task.service.clone().map_or(Lane::Jobs, Lane::Service);
         match self.admission.admit(task.budget) {
-            Ok(ticket) => self.take(Subtask { task, ticket, reply }, context),
+            Ok(ticket) => {
+                self.take(Subtask { lane, ticket, work: Work::Job(task, reply) }, context)
+            }
             Err(setback) => reply.send(Err(setback)),
         }
     }
@@ -217,7 +231,7 @@ impl Handler<Task> for EdgeNode {
 impl Handler<Survey> for EdgeNode {
     fn handle(&mut self, Survey { service }: Survey, reply: Reply<Survey>, _: &mut Context<Self>) {
         if is_host(reply.sender(), self.jadelet.host()) {
-            let lane = Some(service.clone());
+            let lane = Lane::Service(service.clone());
             reply.send(Room {
                 pod_limit: self.pod_limit,
                 pods: self.pods.census(&lane).running,

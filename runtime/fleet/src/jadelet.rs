@@ -22,9 +22,11 @@ use crate::{
     roster::{self, Member, Roster, Tier, is_host},
     service::allocation::{self, Allocate, Release, Share, Shortfall},
     status::ListSensors,
+    tasks::{Fired, KeepTask, ListTasks, RunTask, Scheduler},
 };
 
-/// Forks a cluster's tasks to its nodes and merges their answers. Relays for their learners.
+/// Forks a cluster's tasks to its nodes and merges their answers. Places task graphs. Relays for
+/// learners.
 pub struct Jadelet {
     name: String,
     master_host: String,
@@ -32,6 +34,7 @@ pub struct Jadelet {
     summary: watch::Sender<Offers>,
     relay: Relay,
     registry: Arc<Registry>,
+    pub(crate) scheduler: Arc<Scheduler>,
     admission: Admission,
     urgency: Urgency,
     shares: BTreeMap<Arc<str>, Share>,
@@ -43,7 +46,7 @@ impl Jadelet {
         name: &str,
         topology: &Topology,
         home @ Home { store, .. }: &Home,
-        registry: Arc<Registry>,
+        scheduler: Arc<Scheduler>,
         metrics: Metrics,
     ) -> Result<Self, Error> {
         let seeds = topology.nodes.iter().filter(|(_, node)| node.cluster == name);
@@ -55,7 +58,8 @@ impl Jadelet {
             nodes: Roster::open(store, (&Self::actor_name(name), crate::Seat::Node), seeds)?,
             summary: watch::Sender::default(),
             relay: Relay::new(name, topology),
-            registry,
+            registry: scheduler.site.registry.clone(),
+            scheduler,
             admission: Admission::new(home),
             urgency: Urgency::default(),
             shares: BTreeMap::new(),
@@ -133,6 +137,7 @@ impl Tier for Jadelet {
     }
 
     fn roster_changed(&mut self) {
+        self.scheduler.enrol(&self.nodes.watch().borrow());
         let offers = self.nodes.members().values().flat_map(|member| &member.record.offers);
         let summary: Offers = offers.cloned().collect();
         if summary != *self.summary.borrow() {
@@ -146,6 +151,7 @@ impl Actor for Jadelet {
         accepted.add::<Task>().add::<Register>().add::<Retire>().add::<ListNodes>();
         accepted.add::<Allocate>().add::<Release>().add::<ListShares>();
         accepted.add::<Synchronise>().add::<Deliver>().add::<Import>();
+        accepted.add::<RunTask>().add::<KeepTask>().add::<ListTasks>().add::<Fired>();
     }
 
     fn started(&mut self, context: &mut Context<Self>) {
@@ -153,6 +159,7 @@ impl Actor for Jadelet {
         context.every(PATIENCE, |jadelet, context| {
             context.spawn(jadelet.relay.call_roll(&jadelet.nodes, context.system()));
         });
+        self.scheduler.start(context);
         let master = Master::at(context.system(), &self.master_host, Master::NAME);
         context.spawn(stay_registered(
             master,

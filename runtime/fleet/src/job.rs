@@ -7,7 +7,7 @@ use jadeflow_flow::{Area, Error, Mistakes, Partial, Plan, Selection, Table, Time
 use jadeflow_schedule::{Budget, Slo};
 use serde::{Deserialize, Serialize};
 
-use crate::{CounterOffer, backlog::Lane};
+use crate::{CounterOffer, service::Revision};
 
 /// The budget of a whole job. Its timeout defaults to ten times the SLO, and at least 5 s.
 pub fn budget(slo: Slo, timeout: Option<Duration>) -> Budget {
@@ -81,7 +81,8 @@ impl From<Error> for Refusal {
 pub(crate) struct Task {
     /// The cluster that it goes through. A node that has moved must not answer two.
     pub cluster: Arc<str>,
-    pub service: Lane,
+    /// None for a job on demand.
+    pub service: Option<Revision>,
     pub plan: Arc<Plan>,
     /// The plan's, each with the unit that the Master has settled on.
     pub selections: Arc<[Selection]>,

@@ -12,6 +12,7 @@ use tokio::sync::watch;
 
 use crate::{
     Declared, Deploy, Jadelet, Keeper, Master, Metrics, Offer, ParameterServer, Role, Seat,
+    TaskDefinition,
     clock::{HostClock, Timekeeper},
     collector::FeedPoller,
     depot::{Target, deposit},
@@ -25,6 +26,7 @@ use crate::{
     pods::Starter,
     poller::SensorPoller,
     standing::{Members, Readable, Site},
+    tasks::{Gauge, Porter, Scheduler},
 };
 
 /// A host's roles, once they run.
@@ -41,6 +43,7 @@ pub struct Running {
 #[derive(Default)]
 struct Nodes {
     starter: Starter,
+    gauge: Arc<Gauge>,
     inputs: Vec<(String, Input)>,
     sensors: Vec<Sensor>,
     written: Vec<(Subscriber, Target)>,
@@ -86,6 +89,8 @@ pub struct Launch<'a> {
     pub declared: Arc<[Declared]>,
     /// Those that this host is to hand down, each with its seat and its name.
     pub graphs: &'a [(Seat, String, Plan)],
+    /// The topology's tasks that this host's clusters are to keep running, each with its cluster.
+    pub tasks: &'a [(String, TaskDefinition)],
     /// Where the roles report.
     pub metrics: Metrics,
     /// Whether to believe the machine's clock even if it is behind what it has shown before.
@@ -111,9 +116,13 @@ impl Launch<'_> {
             let settings = (model, &self.designs[name]);
             self.spawn(name, ParameterServer::open(name, settings, home, metrics.clone())?)?;
         }
-        for (name, _) in topology.clusters.iter().filter(|(_, cluster)| cluster.host == host) {
-            let jadelet = Jadelet::open(name, topology, home, registry.clone(), metrics.clone())?;
+        for (name, cluster) in topology.clusters.iter().filter(|(_, cluster)| cluster.host == host)
+        {
             let site = self.site(Seat::Cluster(name.clone()), host, home);
+            let tasks = self.tasks.iter().filter(|(cluster, _)| cluster == name).map(|it| &it.1);
+            let scheduler = Scheduler::open((self.system, &site, metrics), cluster, tasks)?;
+            self.spawn(&site.seat.to_string(), Porter::new(&scheduler.results, host))?;
+            let jadelet = Jadelet::open(name, topology, home, scheduler, metrics.clone())?;
             self.keeper(site, topology.master.clone(), jadelet.nodes.watch())?;
             self.spawn(name, jadelet)?;
         }
@@ -175,7 +184,6 @@ impl Launch<'_> {
         let opened =
             |it: &NodeSensor| (it.readings.clone(), it.progress.clone(), !it.learners.is_empty());
         let opened = Vec::from_iter(sensors.values().map(opened));
-        let registry = self.registry.clone();
         let readable = |offer: Offer| {
             let (config, NodeSensor { readings, state, .. }) =
                 (&node.sensors[&offer.sensor], &sensors[&offer.sensor]);
@@ -186,18 +194,14 @@ impl Launch<'_> {
             (offer.sensor.clone(), Readable { offer, readings, state, shares_rows, ends })
         };
         let shelf = Arc::new(Offer::all_of(node).into_iter().map(readable).collect());
-        let edge =
-            EdgeNode::new(name, node, jadelet, sensors, registry, (home, nodes.starter.clone()));
-        let site = self.site(Seat::Node(name.to_owned()), &node.host, home);
+        let (site, commits) =
+            (self.site(Seat::Node(name.to_owned()), &node.host, home), watch::Sender::default());
         let cluster = Some(Seat::Cluster(node.cluster.clone()));
-        let with_store = StoreSink::add(Registry::clone(&self.registry), Some(deposit)).into();
-        let site = Site {
-            cluster,
-            shelf,
-            registry: with_store,
-            commits: edge.commits.subscribe(),
-            ..site
-        };
+        let registry = StoreSink::add(Registry::clone(&self.registry), Some(deposit)).into();
+        let site = Site { cluster, shelf, registry, commits: commits.subscribe(), ..site };
+        let shared = (home, nodes.starter.clone(), nodes.gauge.clone());
+        let edge = EdgeNode::new(node, jadelet, sensors, (site.clone(), commits), shared);
+        self.spawn(&site.seat.to_string(), Porter::new(&edge.workshop.results, cluster_host))?;
         self.keeper(site, Some(cluster_host.clone()), watch::Sender::default().subscribe())?;
         let edge = self.spawn(name, edge)?;
 

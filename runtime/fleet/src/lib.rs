@@ -35,6 +35,7 @@ mod service;
 mod standing;
 mod status;
 mod subtask;
+mod tasks;
 
 use jadeflow_actors::{ActorRef, System};
 use jadeflow_flow::Error;
@@ -58,6 +59,11 @@ pub use standing::{
 pub use status::{
     ClusterStatus, DescribeModel, FanoutStatus, ListClusters, ListNodes, ListServices, ListShares,
     ModelStatus, NodeStatus, SensorState, SensorStatus, ServiceState, ServiceStatus, ShareStatus,
+};
+pub use subtask::pour;
+pub use tasks::{
+    KeepTask, LinkStatus, ListTasks, NodeLoad, RunTask, SubtaskPlace, TaskDefinition,
+    TaskPlacement, TaskRun, TaskStatus, Transfer, Workload, check_task, task_folder,
 };
 
 /// An actor that is found by its host and its name in the topology, with no directory.

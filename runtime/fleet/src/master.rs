@@ -11,7 +11,6 @@ use tokio::time::Instant;
 use crate::{
     Answer, Call, ClusterStatus, Deploy, Jadelet, ListClusters, ListServices, Metrics, Offer,
     Query, Refusal, Retire, Role, Seat, Setback, Undeploy,
-    backlog::Lane,
     fork::{self, Admission},
     home::Home,
     job::Task,
@@ -88,7 +87,7 @@ pub(crate) async fn run(
     master: &Inside<Master>,
     mut plan: Plan,
     budget: Budget,
-    service: Lane,
+    service: Option<crate::service::Revision>,
 ) -> Result<Answer, Refusal> {
     let (ticket, registry) = master.with(|m, _| (m.admission.admit(budget), m.registry.clone()));
     let ticket = ticket.map_err(|_| Refusal::Overloaded)?;

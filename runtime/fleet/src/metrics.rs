@@ -32,6 +32,8 @@ impl Metrics {
                 "The share of each cluster's tasks that must be in time"
             );
             describe_gauge!("jadeflow_service_pods", "A service's pods in a cluster");
+            describe_counter!("jadeflow_task_runs_total", "Runs of a task that were due");
+            describe_counter!("jadeflow_task_misses_total", "Runs that were late, or never ended");
             describe_gauge!("jadeflow_model_accuracy_ratio", "The share of right predictions");
             describe_gauge!("jadeflow_model_baseline_ratio", "The same if the last label repeats");
             describe_gauge!("jadeflow_model_staleness_seconds", "The age of the stalest push");
@@ -69,6 +71,14 @@ impl Metrics {
         self.report(|| {
             counter!("jadeflow_service_jobs_total", &service).increment(jobs);
             counter!("jadeflow_service_misses_total", &service).increment(misses);
+        });
+    }
+
+    pub(crate) fn count_runs(&self, task: &str, runs: u64, misses: u64) {
+        let task = [("task", task.to_owned())];
+        self.report(|| {
+            counter!("jadeflow_task_runs_total", &task).increment(runs);
+            counter!("jadeflow_task_misses_total", &task).increment(misses);
         });
     }
 

@@ -2,9 +2,7 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
-    time::Instant,
 };
 
 use jadeflow_schedule::Census;
@@ -12,7 +10,6 @@ use jadeflow_topology::PodConfig;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::{
-    Setback,
     backlog::{Backlog, Lane},
     subtask::{Shelf, Subtask},
 };
@@ -70,7 +67,7 @@ struct Crew {
 /// An idle pod holds no thread.
 #[derive(Default)]
 struct Shift {
-    /// The pods of all lanes, up to the node's limit.
+    /// The pods of all lanes but that of batch work, up to the node's limit.
     shared: usize,
     reserved: BTreeMap<Lane, usize>,
     /// The lane of each subtask that is running.
@@ -89,7 +86,8 @@ impl Threads {
 impl Pods for Threads {
     fn resize(&mut self, sizes: BTreeMap<Lane, Size>) {
         let mut shift = self.crew.shift.lock();
-        shift.shared = self.limit.min(sizes.values().map(|size| size.count).sum());
+        let sharing = sizes.iter().filter(|(lane, _)| **lane != Lane::BATCH);
+        shift.shared = self.limit.min(sharing.map(|(_, size)| size.count).sum());
         shift.reserved = sizes.iter().map(|(lane, size)| (lane.clone(), size.reserved)).collect();
         for lane in sizes.keys() {
             for _ in 0..self.crew.backlog.queued(lane).min(self.limit) {
@@ -115,6 +113,12 @@ impl Drop for Threads {
 }
 
 impl Shift {
+    /// Whether a lane's subtask can start, if so many `others` start first.
+    fn has_pod(&self, lane: &Lane, others: usize) -> bool {
+        let sharing = self.running.iter().filter(|running| **running != Lane::BATCH).count();
+        *lane != Lane::BATCH && sharing + others < self.shared || self.has_reserved_pod(lane)
+    }
+
     fn has_reserved_pod(&self, lane: &Lane) -> bool {
         let running = self.running.iter().filter(|running| *running == lane);
         self.reserved.get(lane).is_some_and(|reserved| running.count() < *reserved)
@@ -147,7 +151,7 @@ impl Starter {
 impl Crew {
     /// Calls for a thread, if one could run a subtask of this lane.
     fn call(self: &Arc<Self>, shift: &mut Shift, lane: &Lane) {
-        if shift.running.len() + shift.coming < shift.shared || shift.has_reserved_pod(lane) {
+        if shift.has_pod(lane, shift.coming) {
             shift.coming += 1;
             self.starter.start(self.clone());
         }
@@ -158,11 +162,8 @@ impl Crew {
         let mut shift = self.shift.lock();
         shift.coming -= 1;
         let mut last_lane = None;
-        while let Some(subtask) = self
-            .backlog
-            .pull(|lane| shift.running.len() < shift.shared || shift.has_reserved_pod(lane))
-        {
-            let lane = subtask.task.service.clone();
+        while let Some(subtask) = self.backlog.pull(|lane| shift.has_pod(lane, 0)) {
+            let lane = subtask.lane.clone();
             shift.running.push(lane.clone());
             // This thread may be leaving a reserved pod for which work waits.
             if let Some(left) = last_lane.replace(lane.clone())
@@ -179,10 +180,7 @@ impl Crew {
     }
 
     fn run(&self, subtask: Subtask) {
-        let started = Instant::now();
-        let outcome = catch_unwind(AssertUnwindSafe(|| subtask.run(&self.shelf)));
-        let was_cut = matches!(outcome, Ok(Err(Setback::TimedOut)));
-        self.backlog.finished(&subtask.task.service, started.elapsed(), was_cut);
-        subtask.reply.send(outcome.unwrap_or(Err(Setback::Failed)));
+        let lane = subtask.lane.clone();
+        subtask.run(&self.shelf, |time, was_cut| self.backlog.finished(&lane, time, was_cut));
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jadeflow_actors::{Accepted, Actor, ActorRef, Context, Message};
-use jadeflow_connectors::SensorSource;
+use jadeflow_connectors::{SensorSource, feed::Backoff};
 use jadeflow_flow::{
     BATCH_ROWS, Batch, Error, OpenSource, Polled, Position, Rejects, Source, codec,
     reading::Builder,
@@ -17,7 +17,6 @@ use crate::{
 };
 
 pub(crate) const FIRST_RETRY: Duration = Duration::from_secs(1);
-const SLOWEST_RETRY: Duration = Duration::from_mins(1);
 /// Polled readings that nothing waits for are committed this often, to spare flash.
 pub(crate) const COMMIT_EVERY: Duration = Duration::from_secs(10);
 
@@ -136,7 +135,7 @@ impl Actor for SensorPoller {
 
 impl SensorPoller {
     async fn run(mut self) {
-        let (mut trouble, mut retry) = (Trouble::default(), FIRST_RETRY);
+        let (mut trouble, mut backoff) = (Trouble::default(), Backoff::default());
         loop {
             while !self.clock.is_believed() {
                 tokio::time::sleep(FIRST_RETRY).await;
@@ -148,8 +147,7 @@ impl SensorPoller {
             };
             trouble.report(format!("{} has failed, and will be tried again: {error}", self.title));
             self.announce(SensorState::Failed(error.to_string())).await;
-            tokio::time::sleep(retry).await;
-            retry = SLOWEST_RETRY.min(retry * 2);
+            tokio::time::sleep(backoff.fail().max(FIRST_RETRY)).await;
         }
     }
 

@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// After a start, how long jobs wait for members that have not registered yet.
-const START_UP_GRACE: Duration = Duration::from_secs(3);
+pub(crate) const START_UP_GRACE: Duration = Duration::from_secs(3);
 const MAX_MEMBERS: usize = 100_000;
 
 /// An actor that keeps a roster.

@@ -1,98 +1,165 @@
-//! One node's share of a job, run over its stored readings.
+//! What a pod runs: a node's share of a job, or a fragment of a task graph.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+    time::Duration,
+};
 
 use jadeflow_actors::Reply;
 use jadeflow_flow::{
-    Error, Job, Registry, Timestamp, Zone,
+    Area, Error, Job, Selection, Timestamp, Zone,
     reading::{self, Conversion},
 };
 use jadeflow_run::{Intake, JobFeed};
 use jadeflow_store::Sensor;
-use tokio::time::Instant;
+use tokio::{sync::oneshot, time::Instant};
 
 use crate::{
-    Coverage, Offer, Setback,
+    Coverage, Setback,
+    backlog::Lane,
     fork::Ticket,
     job::{Contribution, Task},
+    standing::{Readable, Site},
+    tasks::{Errand, Failure, Made, OpenSinks},
 };
 
 pub(crate) struct Subtask {
-    pub task: Task,
+    pub lane: Lane,
     pub ticket: Ticket,
-    pub reply: Reply<Task>,
+    pub work: Work,
 }
 
-/// All that a node lets jobs use.
+pub(crate) enum Work {
+    Job(Task, Reply<Task>),
+    Fragment(Box<Errand>, oneshot::Sender<Result<Made, Failure>>),
+}
+
+/// All that a node lets subtasks use.
 pub(crate) struct Shelf {
-    /// The shared sensors, by name.
-    pub sensors: BTreeMap<String, (Offer, Sensor)>,
-    pub registry: Arc<Registry>,
+    pub site: Site,
+    pub area: Area,
     /// The site's clock.
     pub zone: Zone,
+    pub sinks: OpenSinks,
 }
 
 /// The readings that this node has for one of a job's selections.
-struct Scan<'a> {
-    selection: usize,
-    offer: &'a Offer,
-    readings: &'a Sensor,
+pub(crate) struct Scan<'a> {
+    pub selection: usize,
+    pub sensor: &'a Readable,
+    /// The selection, with the unit that the tier above has settled on.
+    settled: &'a Selection,
     conversion: Conversion,
 }
 
 impl Subtask {
+    pub fn selections(&self) -> &Arc<[Selection]> {
+        match &self.work {
+            Work::Job(task, _) => &task.selections,
+            Work::Fragment(errand, _) => &errand.selections,
+        }
+    }
+
+    pub fn is_abandoned(&self) -> bool {
+        match &self.work {
+            Work::Job(_, reply) => reply.is_abandoned(),
+            Work::Fragment(_, done) => done.is_closed(),
+        }
+    }
+
     /// Whether its answer is still awaited.
     pub fn is_wanted(&self) -> bool {
-        Instant::now() < self.ticket.deadline() && !self.reply.is_abandoned()
+        Instant::now() < self.ticket.deadline() && !self.is_abandoned()
     }
 
-    /// Blocks until it is done, or until nobody waits for it any more.
-    pub fn run(&self, shelf: &Shelf) -> Result<Contribution, Setback> {
-        let mut job = Job::new(&self.task.plan, &shelf.registry)?;
-        let scans = self.scans(&job, shelf)?;
-        let area = &scans.first().ok_or(Setback::Refused)?.offer.area;
-        let go_on = || if self.is_wanted() { Ok(()) } else { Err(Setback::TimedOut) };
-        let (mut feed, mut intakes) = (JobFeed::new(&mut job, area), Vec::new());
+    pub fn turn_down(self, setback: Setback) {
+        match self.work {
+            Work::Job(_, reply) => reply.send(Err(setback)),
+            Work::Fragment(_, done) => _ = done.send(Err(setback.into())),
+        }
+    }
+
+    /// Blocks until it is done, or until nobody waits for it any more. Before it answers, it says how
+    /// long it took, and whether it was cut short.
+    pub fn run(self, shelf: &Shelf, finished: impl FnOnce(Duration, bool)) {
+        let (started, deadline) = (Instant::now(), self.ticket.deadline());
+        let finished = |was_cut| finished(started.elapsed(), was_cut);
+        let go_on = |is_abandoned: bool| match is_abandoned || Instant::now() >= deadline {
+            true => Err(Setback::TimedOut),
+            false => Ok(()),
+        };
+        match self.work {
+            Work::Job(task, reply) => {
+                let work = || contribute(&task, shelf, || go_on(reply.is_abandoned()));
+                let outcome = catch_unwind(AssertUnwindSafe(work)).unwrap_or(Err(Setback::Failed));
+                finished(matches!(outcome, Err(Setback::TimedOut)));
+                reply.send(outcome);
+            }
+            Work::Fragment(errand, done) => {
+                let outcome = errand.run(shelf, &|| Ok(go_on(done.is_closed())?));
+                finished(go_on(done.is_closed()).is_err());
+                _ = done.send(outcome);
+            }
+        }
+    }
+}
+
+fn contribute(
+    task: &Task,
+    shelf: &Shelf,
+    go_on: impl Fn() -> Result<(), Setback>,
+) -> Result<Contribution, Setback> {
+    let mut job = Job::new(&task.plan, &shelf.site.registry)?;
+    let scans = shelf.scans(&job, &task.selections).ok_or(Setback::Refused)?;
+    // The node's own settings count, whatever the tiers above have allowed.
+    let leaks = |scan: &Scan| scan.sensor.offer.private_keys && job.reads_keys(scan.selection);
+    if scans.is_empty() || scans.iter().any(leaks) {
+        return Err(Setback::Refused);
+    }
+    let expired_before = shelf.feed(&mut job, scans, go_on)?;
+    let coverage = Coverage::of_node(shelf.area.clone(), expired_before);
+    Ok(Contribution { partial: job.into_partial()?, coverage })
+}
+
+impl Shelf {
+    /// The shared sensors that a job selects, unless one is in a unit that does not fit.
+    pub fn scans<'a>(&'a self, job: &Job, settled: &'a [Selection]) -> Option<Vec<Scan<'a>>> {
+        let mut scans = Vec::new();
+        for (selection, (wanted, settled)) in job.selections().iter().zip(settled).enumerate() {
+            let sensor = self.site.shelf.get(&wanted.sensor);
+            if let Some(sensor) = sensor.filter(|sensor| sensor.offer.is_in(wanted)) {
+                let conversion = sensor.offer.conversion_to(settled.unit.as_deref())?;
+                scans.push(Scan { selection, sensor, settled, conversion });
+            }
+        }
+        Some(scans)
+    }
+
+    /// Gives a job its readings. Returns the time before which retention has deleted some of them.
+    pub fn feed<E: From<Error> + From<jadeflow_store::Error>>(
+        &self,
+        job: &mut Job,
+        scans: Vec<Scan<'_>>,
+        go_on: impl Fn() -> Result<(), E>,
+    ) -> Result<Option<Timestamp>, E> {
+        let (mut feed, mut intakes) = (JobFeed::new(job, &self.area), Vec::new());
         let mut expired_before = None;
-        for Scan { selection, offer, readings, conversion } in scans {
-            let meaning = offer.meaning_in(&self.task.selections[selection]);
-            let intake = feed.begin(selection, &shelf.zone, meaning, Timestamp::now())?;
+        for Scan { selection, sensor: Readable { offer, readings, .. }, settled, conversion } in
+            scans
+        {
+            let meaning = offer.meaning_in(settled);
+            let intake = feed.begin(selection, &self.zone, meaning, Timestamp::now())?;
             let expired = Some(readings.expired_before()).filter(|it| *it > intake.times.start);
             expired_before = expired_before.max(expired);
-            intakes.push(pour(readings, conversion, (&mut feed, intake), go_on)?);
+            intakes.push(pour(readings, conversion, (&mut feed, intake), &go_on)?);
         }
-        feed.finish(intakes, go_on)?;
-        Ok(Contribution {
-            partial: job.into_partial()?,
-            coverage: Coverage::of_node(area.clone(), expired_before),
-        })
-    }
-
-    /// Checks a job against the node's own settings, whatever the tiers above have allowed.
-    fn scans<'a>(&self, job: &Job, shelf: &'a Shelf) -> Result<Vec<Scan<'a>>, Setback> {
-        let mut scans = Vec::new();
-        for (number, (selection, settled)) in
-            job.selections().iter().zip(&*self.task.selections).enumerate()
-        {
-            let sensor = shelf.sensors.get(&selection.sensor);
-            let Some((offer, readings)) = sensor.filter(|(offer, _)| offer.is_in(selection)) else {
-                continue;
-            };
-            let is_allowed = !(offer.private_keys && job.reads_keys(number));
-            let conversion = offer.conversion_to(settled.unit.as_deref()).filter(|_| is_allowed);
-            scans.push(Scan {
-                selection: number,
-                offer,
-                readings,
-                conversion: conversion.ok_or(Setback::Refused)?,
-            });
-        }
-        Ok(scans)
+        feed.finish(intakes, go_on).map(|()| expired_before)
     }
 }
 
 /// Gives a job a sensor's stored readings, as summaries if it takes those, while it may `go_on`.
-pub(crate) fn pour<E: From<Error> + From<jadeflow_store::Error>>(
+pub fn pour<E: From<Error> + From<jadeflow_store::Error>>(
     readings: &Sensor,
     conversion: Conversion,
     (feed, mut intake): (&mut JobFeed<'_>, Intake),

@@ -159,7 +159,7 @@ impl HostBuilder {
                     Service::load(name, config, registry)?.definition()
                 };
                 let services = declared.map(define).collect::<Result<Vec<_>, _>>()?;
-                let TopologyGraphs { declared, wanted } =
+                let TopologyGraphs { declared, wanted, tasks } =
                     TopologyGraphs::load(topology, &name, registry)?;
                 let (registry, declared, graphs) =
                     (Arc::new(registry.clone()), declared.into(), &wanted);
@@ -170,6 +170,7 @@ impl HostBuilder {
                     designs,
                     declared,
                     graphs,
+                    tasks: &tasks,
                     metrics,
                     trusts_clock: *trusts_clock,
                 };

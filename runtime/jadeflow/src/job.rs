@@ -111,15 +111,10 @@ impl Terms {
 pub(crate) fn one_step(source: &Value, operator: &str, settings: &Value, scope: &Scope) -> Plan {
     let source = Step::new("readings", Selection::OPERATOR, source);
     let step = Step::new("answer", operator, settings).after(&source.id);
-    let sinks = vec![answer_from(&step.id)];
+    let sinks = vec![Step::answer(&step.id)];
     let mut plan = Plan { sources: vec![source], steps: vec![step], sinks, ..Plan::default() };
     scope.apply(&mut plan);
     plan
-}
-
-/// Stands in a job's plan for one table of the answer.
-pub(crate) fn answer_from(stream: &str) -> Step {
-    Step::new("answer", "answer", &json!({})).after(stream)
 }
 
 /// Checks a graph as a job, and gives the plan to send with the sinks open. No path goes along.
@@ -140,12 +135,7 @@ pub(crate) fn prepare_as(
     let origins = draft.judge(mistakes.or_ok(origins))?;
 
     plan.sinks.iter_mut().for_each(|sink| sink.parameters = json!({}).to_string());
-    if plan.sinks.is_empty() {
-        let is_last =
-            |step: &&Step| plan.steps.iter().flat_map(Step::feeders).all(|id| id != step.id);
-        let last = plan.steps.iter().chain(&plan.sources).filter(is_last);
-        plan.sinks = last.map(|step| answer_from(&step.id)).collect();
-    }
+    answer_loose_ends(&mut plan);
     registry.pin(&mut plan);
     let job = draft.explain(build(&plan, &registry))?;
     // A misspelt input leaves a loose end too, so this comes after the plan's own checks.
@@ -161,6 +151,17 @@ pub(crate) fn prepare_as(
     Ok((plan, sinks, job))
 }
 
+/// Makes each last step of a plan that has no sinks a result. Returns whether it had any.
+pub(crate) fn answer_loose_ends(plan: &mut Plan) -> bool {
+    if !plan.sinks.is_empty() {
+        return true;
+    }
+    let is_last = |step: &&Step| plan.steps.iter().flat_map(Step::feeders).all(|id| id != step.id);
+    let last = plan.steps.iter().chain(&plan.sources).filter(is_last);
+    plan.sinks = last.map(|step| Step::answer(&step.id)).collect();
+    false
+}
+
 /// A graph's plan as it can travel, with the rows of its other sources, and the files of those.
 pub(crate) fn with_tables(
     draft: &Draft,
@@ -174,7 +175,7 @@ pub(crate) fn with_tables(
         if let Some((table, file)) = read_table(source, &registry, folder, mistakes) {
             plan.tables.insert(source.id.clone(), table);
             files.extend(file);
-            *source = Step::new(&source.id, "table", &json!({}));
+            *source = Step::table(&source.id);
         }
     }
     for step in plan.steps.iter().filter(|step| draft.capturing.contains(&step.operator)) {
@@ -184,7 +185,7 @@ pub(crate) fn with_tables(
     (plan, files)
 }
 
-fn write(mut sinks: Sinks, tables: Vec<Table>) -> Result<(), flow::Error> {
+pub(crate) fn write(mut sinks: Sinks, tables: Vec<Table>) -> Result<(), flow::Error> {
     for (sink, table) in sinks.iter_mut().zip(tables) {
         table.batches.iter().try_for_each(|batch| sink.write(batch))?;
     }

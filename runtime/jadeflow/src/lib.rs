@@ -54,6 +54,7 @@ mod scope;
 mod service;
 mod standing;
 mod status;
+mod task;
 mod topology_graphs;
 
 use std::time::Duration;
@@ -71,18 +72,22 @@ pub use jadeflow_actors as actors;
 pub use jadeflow_connectors::{contract, feed};
 pub use jadeflow_derive::Row;
 pub use jadeflow_fleet::{
-    CounterOffer, FanoutStatus, GraphStatus, Input, ModelStatus, NodeStatus, Offer, Reading,
-    SensorState, SensorStatus, ServiceState, ServiceStatus, Setback, ShareStatus, Submitted,
+    CounterOffer, FanoutStatus, GraphStatus, Input, LinkStatus, ModelStatus, NodeLoad, NodeStatus,
+    Offer, Reading, SensorState, SensorStatus, ServiceState, ServiceStatus, Setback, ShareStatus,
+    Submitted, SubtaskPlace, TaskPlacement, TaskRun, TaskStatus, Transfer, Workload,
 };
 pub use jadeflow_flow as flow;
 pub use jadeflow_flow::{
     Aggregate, Context, Key, Length, Period, Process, Registry, Row, Table, Timestamp, Value, Zone,
-    reading::Kind,
+    reading::Kind, task::Hints,
 };
 pub use jadeflow_learn as learn;
 pub use jadeflow_learn::Scores;
 pub use jadeflow_run::{Control, Report};
-pub use jadeflow_schedule::{Basis, Prediction, Slo};
+pub use jadeflow_schedule::{
+    Basis, Prediction, Slo,
+    placement::{Class, Tier},
+};
 pub use jadeflow_topology::{Contract, PodConfig, Problem, Problems, Topology};
 pub use job::Job;
 pub use load::{Load, LoadReport};
@@ -91,6 +96,12 @@ pub use query::Query;
 pub use serde;
 pub use service::{Call, Service};
 pub use status::{ClusterStatus, Status};
+pub use task::Task;
+
+/// So many milliseconds.
+pub const fn millis(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
 
 /// So many seconds.
 pub const fn seconds(count: u64) -> Duration {
@@ -146,3 +157,7 @@ struct RustGuide;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/services.md")]
 struct ServicesGuide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/tasks.md")]
+struct TasksGuide;

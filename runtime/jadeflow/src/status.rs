@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use futures_util::future::{join, join_all, join4};
+use futures_util::future::{join_all, join3, join4};
 use jadeflow_fleet::{
-    DescribeModel, ListClusters, ListNodes, ListServices, ListShares, ParameterServer, Role,
+    DescribeModel, ListClusters, ListNodes, ListServices, ListShares, ListTasks, ParameterServer,
+    Role,
 };
 
 use crate::{
     Client, Error, GraphStatus, ModelStatus, NodeStatus, Offer, ServiceStatus, ShareStatus,
-    client::ask,
+    TaskStatus, Workload, client::ask,
 };
 
 /// A fleet's state.
@@ -40,6 +41,8 @@ pub struct ClusterStatus {
     pub nodes: Result<Vec<NodeStatus>, Error>,
     /// Its share of each service, if its Jadelet told.
     pub services: Vec<ShareStatus>,
+    /// Its task graphs and what its scheduler knows, likewise.
+    pub workload: Workload,
 }
 
 impl Status {
@@ -49,8 +52,10 @@ impl Status {
                 let jadeflow_fleet::ClusterStatus { name, up, offers } = cluster;
                 let nodes = async { ask(&client.jadelet(&name)?, ListNodes).await };
                 let shares = async { ask(&client.jadelet(&name)?, ListShares).await };
-                let (nodes, shares) = join(nodes, shares).await;
-                ClusterStatus { name, up, offers, nodes, services: shares.unwrap_or_default() }
+                let tasks = async { ask(&client.jadelet(&name)?, ListTasks).await };
+                let (nodes, shares, tasks) = join3(nodes, shares, tasks).await;
+                let (services, workload) = (shares.unwrap_or_default(), tasks.unwrap_or_default());
+                ClusterStatus { name, up, offers, nodes, services, workload }
             });
         let models = client.topology.models.iter().map(|(name, model)| {
             let (server, name) =
@@ -68,6 +73,11 @@ impl Status {
     pub fn pods(&self, service: &str) -> usize {
         let shares = self.clusters.iter().flat_map(|cluster| &cluster.services);
         shares.filter(|share| share.service == service).map(|share| share.pods).sum()
+    }
+
+    /// Every task that a Jadelet keeps running, by name.
+    pub fn tasks(&self) -> impl Iterator<Item = (&String, &TaskStatus)> {
+        self.clusters.iter().flat_map(|cluster| &cluster.workload.tasks)
     }
 
     /// Every node that a Jadelet told of.

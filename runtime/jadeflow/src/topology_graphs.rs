@@ -1,7 +1,7 @@
-//! The graphs that a topology names, as one host sees them.
+//! The graphs and tasks that a topology names, as one host sees them.
 
 use jadeflow_connectors::StoreSink;
-use jadeflow_fleet::{Declared, Seat, build_part};
+use jadeflow_fleet::{Declared, Seat, TaskDefinition, build_part, task_folder};
 use jadeflow_flow::{
     Mistakes, Plan, Schema, Step,
     standing::{Edition, Outlet, Part, Pins, Post},
@@ -9,7 +9,7 @@ use jadeflow_flow::{
 use jadeflow_topology::{GraphFile, NodeConfig};
 
 use crate::{
-    Error, Graph, Registry, Topology,
+    Error, Graph, Registry, Task, Topology,
     graph::Draft,
     standing::{prepare, seat_of},
 };
@@ -20,6 +20,8 @@ pub(crate) struct TopologyGraphs {
     pub declared: Vec<Declared>,
     /// Those that it is to hand down, each with its seat.
     pub wanted: Vec<(Seat, String, Plan)>,
+    /// The tasks that its clusters are to keep running, each with its cluster.
+    pub tasks: Vec<(String, TaskDefinition)>,
 }
 
 impl TopologyGraphs {
@@ -48,8 +50,44 @@ impl TopologyGraphs {
                 graphs.wanted.push((seat, name.clone(), plan));
             }
         }
+        for (name, config) in &topology.tasks {
+            if config.graph.exists() || is_host_of(&Seat::Master) {
+                graphs.add_task(name, (topology, host), registry)?;
+            } else if topology.clusters.values().any(|cluster| cluster.host == host) {
+                tracing::warn!(
+                    "task {name} does not run here: {} is missing",
+                    config.graph.display()
+                );
+            }
+        }
         Declared::check_apart(&graphs.declared)?;
         Ok(graphs)
+    }
+
+    fn add_task(
+        &mut self,
+        name: &str,
+        (topology, host): (&Topology, &str),
+        registry: &Registry,
+    ) -> Result<(), Error> {
+        let (task, unset) = Task::declared_with_unset(topology, name)?;
+        let task = task.with(registry.clone());
+        let draft = task.draft();
+        let (sinks, folder) = (draft.plan.sinks.clone(), draft.folder().into());
+        let declared =
+            self.declared.push_mut(Declared { name: task_folder(name), sinks, folder, unset });
+        if topology.clusters[&task.cluster_in(topology)?].host != host {
+            return Ok(());
+        }
+        let (prepared, mut mistakes) = (task.prepare(task.recurs())?, Mistakes::default());
+        for (sink, schema) in &prepared.node_sinks {
+            try_sink(&draft, declared, (sink, schema), &mut mistakes);
+        }
+        draft.judge(mistakes.or_ok(Some(())))?;
+        if task.recurs() {
+            self.tasks.push((task.cluster_in(topology)?, prepared.definition));
+        }
+        Ok(())
     }
 }
 
@@ -70,28 +108,37 @@ fn check_sinks(
         let (part, _) = draft.explain(build_part(plan, &registry, &post, None))?;
         for (number, outlet) in part.outlets().iter().enumerate() {
             let Outlet::Sink(sink, schema) = outlet else { continue };
-            let mut sink = plan.sinks[*sink].clone();
-            if sink.operator == "file" || !declared.unset_in(&sink).0.is_empty() {
-                continue;
-            }
-            sink.take(&[Pins::KEY]);
+            let sink = &plan.sinks[*sink];
             let is_revised = post == Post::Master && part.windowed_sinks().any(|it| it.0 == number);
             let schema = Edition::schema(schema)
                 .ok()
                 .filter(|_| is_revised)
                 .unwrap_or(Schema::clone(schema));
-            let Some(origin) = registry.configure_sink(&sink, draft.folder(), &mut mistakes) else {
-                continue;
-            };
-            if let Err(error) = origin.open_appender(&schema, None) {
-                mistakes.absorb(&["sinks", &sink.id], error);
-            }
-            if let Err(cause) = check_store(&sink, (&part, &post), topology) {
+            try_sink(draft, declared, (sink, &schema), &mut mistakes);
+            if let Err(cause) = check_store(sink, (&part, &post), topology) {
                 mistakes.add(&["sinks", &sink.id], cause);
             }
         }
     }
     draft.judge(mistakes.or_ok(Some(())))
+}
+
+/// Opens a sink that is no file, which connects to nothing yet.
+fn try_sink(
+    draft: &Draft,
+    declared: &Declared,
+    (sink, schema): (&Step, &Schema),
+    mistakes: &mut Mistakes,
+) {
+    if sink.operator == "file" || !declared.unset_in(sink).0.is_empty() {
+        return;
+    }
+    let mut sink = sink.clone();
+    sink.take(&[Pins::KEY]);
+    let origin = draft.registry().configure_sink(&sink, draft.folder(), mistakes);
+    if let Some(Err(error)) = origin.map(|origin| origin.open_appender(schema, None)) {
+        mistakes.absorb(&["sinks", &sink.id], error);
+    }
 }
 
 fn check_store(

@@ -23,6 +23,8 @@ pub struct Intake {
     pub margin: Margin,
     /// If the job would take summaries in place of readings, which readings each may hold.
     pub grouping: Option<Grouping>,
+    /// How many readings in the range it has been given one by one.
+    pub read: u64,
     sort: Option<DiskSort>,
 }
 
@@ -47,6 +49,7 @@ impl<'a> JobFeed<'a> {
             times: self.job.selections()[selection].times.clone(),
             margin,
             grouping: self.job.grouping(selection),
+            read: 0,
             sort,
         })
     }
@@ -59,10 +62,10 @@ impl<'a> JobFeed<'a> {
     }
 
     /// Takes readings, each series in order of time. It leaves out those that are not wanted.
-    pub fn push(&mut self, intake: &mut Intake, mut readings: Batch) -> Result<(), Error> {
-        if intake.margin == Margin::None {
-            readings = readings.within(reading::TIME, &intake.times);
-        }
+    pub fn push(&mut self, intake: &mut Intake, readings: Batch) -> Result<(), Error> {
+        let within = readings.clone().within(reading::TIME, &intake.times);
+        intake.read += within.len() as u64;
+        let readings = if intake.margin == Margin::None { within } else { readings };
         match &mut intake.sort {
             Some(sort) => sort.push(readings),
             None => self.job.push(intake.selection, &readings, self.area),

@@ -166,6 +166,10 @@ impl Budget {
         within(self.boost, Self::MIN_BOOST, Self::MAX_BOOST)
     }
 
+    pub(crate) fn with_latency(self, latency: Duration) -> Self {
+        Self { latency, ..self }
+    }
+
     pub(crate) fn with_boost(self, boost: f64) -> Self {
         Self { boost, ..self }
     }

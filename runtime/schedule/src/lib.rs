@@ -1,4 +1,4 @@
-//! Tail-latency SLOs: budgets, predictions, pod sizing, queue order and scaling.
+//! Tail-latency SLOs: budgets, predictions, pod sizing, queue order, scaling and placement.
 //!
 //! Every decision here is a pure function of its arguments. This crate does no I/O, reads no clock
 //! and depends on no other Jadeflow crate. `now` is always the time since the owner started.
@@ -7,6 +7,7 @@ mod budget;
 pub mod forktail;
 mod latencies;
 mod maths;
+pub mod placement;
 mod queue;
 mod responses;
 mod scaler;

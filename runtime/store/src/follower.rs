@@ -57,6 +57,14 @@ impl Follower {
         Self { sensor: sensor.clone(), id, place, frontier, page: Self::FIRST_PAGE, rest: None }
     }
 
+    /// Leaves out all that is committed by now.
+    pub fn from_now(sensor: &Sensor) -> Self {
+        let mut follower = Self::open(sensor, None);
+        (follower.place.latest, follower.frontier) =
+            (sensor.latest().unwrap_or(Timestamp::NULL), None);
+        follower
+    }
+
     /// The next readings, or `None` if it has seen all that are committed.
     pub fn poll(&mut self) -> Result<Option<News>, Error> {
         if let Some((page, start)) = self.rest.take() {

@@ -18,8 +18,9 @@ pub(crate) struct InfluxSink {
     web: Web,
     /// With its path and query.
     url: String,
-    /// With the tag `node`, if there is one.
     measurement: String,
+    /// The value of the tag `node`. An empty one leaves it out.
+    node: Option<String>,
     tags: Option<Vec<String>>,
     fields: Option<Vec<String>>,
 }
@@ -59,9 +60,7 @@ impl InfluxSink {
             });
         let measurement = measurement.and_then(|name| settings.check("measurement", name));
         let node = settings.optional("node").map(|name: String| escaped(&name, b", ="));
-        let node = node.and_then(|name| settings.check("node", name)).filter(|it| !it.is_empty());
-        let measurement =
-            measurement.map(|name| name + &node.map_or(String::new(), |it| format!(",node={it}")));
+        let node = node.and_then(|name| settings.check("node", name));
         let (tags, fields) = (settings.list("tags"), settings.list("fields"));
         let web = Web::read(settings, folder, "Token")?;
         let base = web.url.trim_end_matches('/');
@@ -72,6 +71,7 @@ impl InfluxSink {
             url: format!("{base}/{}", path?),
             web,
             measurement: measurement?,
+            node,
             tags,
             fields,
         })
@@ -79,6 +79,11 @@ impl InfluxSink {
 }
 
 impl OpenSink for InfluxSink {
+    /// Nodes may share an area and keys, and one's point would then replace another's.
+    fn set_node(&mut self, node: &str) {
+        self.node.get_or_insert_with(|| node.to_owned());
+    }
+
     fn open_appender(
         &self,
         schema: &Schema,
@@ -103,8 +108,9 @@ impl OpenSink for InfluxSink {
         if fields.is_empty() {
             return Err(Error::at(&["fields"], "a line needs at least one field"));
         }
-        let (web, url, measurement) =
-            (self.web.clone(), self.url.clone(), self.measurement.clone());
+        let node = self.node.iter().filter(|it| !it.is_empty()).map(|it| format!(",node={it}"));
+        let measurement = self.measurement.clone() + &String::from_iter(node);
+        let (web, url) = (self.web.clone(), self.url.clone());
         Ok(Box::new(LineWriter {
             web,
             url,

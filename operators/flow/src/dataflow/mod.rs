@@ -1,6 +1,7 @@
 //! A plan's operators, built and wired together.
 
 mod confine;
+mod exposure;
 mod guard;
 mod sensors;
 mod stage;
@@ -8,6 +9,7 @@ mod wiring;
 
 use serde::{Deserialize, Serialize};
 
+pub use exposure::Exposure;
 pub(crate) use guard::Guard;
 pub(crate) use sensors::Lineage;
 pub use stage::Output;

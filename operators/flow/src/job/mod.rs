@@ -17,7 +17,8 @@ pub use selection::{Scope, Selection};
 pub(crate) use sourced::Sourced;
 
 use crate::{
-    Area, Batch, Error, Piece, Plan, Registry, Schema, StateLimit, Table, Timestamp, Zone,
+    Area, Batch, Error, Exposure, Mistakes, Piece, Plan, Registry, Schema, StateLimit, Table,
+    Timestamp, Zone,
     dataflow::Stage,
     reading::{self, Condensed, Grouping, Margin, Meaning},
 };
@@ -55,6 +56,18 @@ impl Job {
     pub fn uncut(plan: &Plan, registry: &Registry) -> Result<Self, Error> {
         let built = Sourced::build(plan, registry, StateLimit::DEFAULT)?;
         Ok(Self { built, cut: Cut::default(), early: Box::new(ignore) })
+    }
+
+    /// Builds a [fragment](crate::task::Fragment) of a task, which runs whole and may have no sensor.
+    pub fn of_fragment(plan: &Plan, registry: &Registry) -> Result<Self, Error> {
+        let built = Sourced::build_any(plan, registry, StateLimit::DEFAULT, Mistakes::default())?;
+        Ok(Self { built, cut: Cut::default(), early: Box::new(ignore) })
+    }
+
+    /// What the rows for some of its sinks reveal of a selection.
+    pub fn exposure(&self, selection: usize, sinks: impl Iterator<Item = usize>) -> Exposure {
+        let Sourced { dataflow, sensors, .. } = &self.built;
+        dataflow.exposure(sensors[selection], &Vec::from_iter(sinks.map(|at| dataflow.sinks[at])))
     }
 
     /// Has an uncut job hand each sink's rows to `deliver` as they come. Call it before it begins.

@@ -20,6 +20,20 @@ impl Sourced {
     /// Builds a plan whose sources are [`Selection`]s, or have their rows among its tables.
     pub fn build(plan: &Plan, registry: &Registry, limit: StateLimit) -> Result<Self, Error> {
         let mut mistakes = Mistakes::default();
+        if plan.sources.iter().all(|source| source.operator != Selection::OPERATOR) {
+            let advice = "a fleet needs one of type \"sensor\"; a graph of files is for `run`";
+            mistakes.add(&["sources"], advice);
+        }
+        Self::build_any(plan, registry, limit, mistakes)
+    }
+
+    /// Likewise, though it may have no sensor. It fails if there are `mistakes` already.
+    pub fn build_any(
+        plan: &Plan,
+        registry: &Registry,
+        limit: StateLimit,
+        mut mistakes: Mistakes,
+    ) -> Result<Self, Error> {
         let (mut selections, mut sensors, mut tables, mut schemas) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (number, source) in plan.sources.iter().enumerate() {
@@ -44,10 +58,7 @@ impl Sourced {
                 },
             );
         }
-        if sensors.is_empty() {
-            let advice = "a fleet needs one of type \"sensor\"; a graph of files is for `run`";
-            mistakes.add(&["sources"], advice);
-        } else if plan.sinks.is_empty() {
+        if plan.sinks.is_empty() && mistakes.0.is_empty() {
             mistakes.add(&["sinks"], "the graph needs a result");
         }
         let dataflow = Dataflow::build(plan, schemas, registry, limit, &mut mistakes);

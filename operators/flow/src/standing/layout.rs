@@ -57,8 +57,12 @@ impl Pins {
         self.0.iter().map(|((section, id), name)| (name, [section, id.as_str(), Self::KEY]))
     }
 
+    pub(crate) fn name(&self, section: &'static str, id: &str) -> Option<&String> {
+        self.0.get(&(section, id.to_owned()))
+    }
+
     fn post(&self, section: &'static str, id: &str) -> Option<Post> {
-        self.0.get(&(section, id.to_owned())).cloned().map(Post::Pinned)
+        self.name(section, id).cloned().map(Post::Pinned)
     }
 }
 

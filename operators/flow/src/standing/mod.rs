@@ -7,7 +7,6 @@
 //! - by [`Pins`], where rows travel from one named place to another.
 
 mod editions;
-mod exposure;
 mod layout;
 mod link;
 mod reach;
@@ -18,7 +17,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 pub use editions::Edition;
-pub use exposure::Exposure;
 use layout::Layout;
 pub use layout::{Pins, Post};
 pub use link::{Item, Link, Outlet};
@@ -98,6 +96,14 @@ impl Part {
     /// The readings that the whole graph is about. Other methods know each by its place here.
     pub fn selections(&self) -> &[Selection] {
         &self.built.selections
+    }
+
+    /// What leaves this post of a selection. Its own sinks do not count.
+    pub fn exposure(&self, selection: usize) -> crate::Exposure {
+        let Sourced { dataflow, sensors, .. } = &self.built;
+        let exits = self.outlets.iter().zip(&dataflow.sinks);
+        let exits = exits.filter_map(|(outlet, stream)| outlet.link().map(|_| *stream));
+        dataflow.exposure(sensors[selection], &Vec::from_iter(exits))
     }
 
     /// The selections that are read at this post.

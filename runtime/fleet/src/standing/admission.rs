@@ -8,7 +8,7 @@ use jadeflow_flow::{
     unknown,
 };
 
-use super::{Declared, Definition, Members, Seat, Site, build_part, sinks};
+use super::{Definition, Members, Seat, Site, build_part, sinks};
 use crate::{Offer, Refusal, offer};
 
 pub(super) fn admit(
@@ -22,17 +22,7 @@ pub(super) fn admit(
             "a graph's name is 1 to 63 ASCII letters, digits, '_' or '-'".to_owned(),
         ));
     }
-    if !site.declared.iter().any(|graph| graph.name == name) {
-        plan.sinks.iter().try_for_each(sinks::check_confined)?;
-        let (name, sinks) = (name.to_owned(), plan.sinks.clone());
-        Declared::check_apart(&[Declared {
-            name,
-            sinks,
-            folder: site.outputs.to_path_buf(),
-            unset: Default::default(),
-        }])?;
-    }
-    plan.sinks.iter().try_for_each(|sink| sinks::check_format(sink, &site.registry))?;
+    sinks::check(site, name, plan.sinks.clone())?;
     site.registry.pin(&mut plan);
     let seats = seats(site, members, &Pins::take(&mut plan.clone())?)?;
     let mut readers: Vec<(Post, Vec<&Offer>)> = Vec::new();

@@ -10,7 +10,8 @@ use std::{
 
 use jadeflow_connectors::feed::Backoff;
 use jadeflow_flow::{
-    Appender, Batch, Error, Position, Reject, Schema, Step, codec, portions, standing::Item,
+    Appender, Batch, Error, Position, Reject, Schema, Step, codec, portions,
+    standing::{Item, Post},
 };
 use serde::{Deserialize, Serialize};
 
@@ -127,7 +128,9 @@ impl Delivery {
             State::Closed if self.backoff.is_resting() => return Ok(None),
             // It takes no rows until it has a position, since it could not take them back.
             State::Closed => {
-                let sink = sinks::configure(blueprint, &self.step)?;
+                let Blueprint { site, graph, post, .. } = blueprint;
+                let node = (*post == Post::Node).then(|| site.seat.name());
+                let sink = sinks::configure(site, (&graph.name, node), &self.step)?;
                 let mut appender =
                     sink.open_appender(&self.schema, self.progress.position.as_ref())?;
                 let outcome =

@@ -26,7 +26,7 @@ mod outlets;
 mod reviser;
 mod roll_call;
 mod runner;
-mod sinks;
+pub(crate) mod sinks;
 mod spans;
 mod strands;
 mod tap;

@@ -6,14 +6,11 @@ use std::{
     path::{Component, Path, PathBuf, absolute},
 };
 
-use jadeflow_flow::{
-    Error, Mistakes, OpenSink, Registry, Reject, Step,
-    standing::{Pins, Post},
-};
+use jadeflow_flow::{Error, Mistakes, OpenSink, Registry, Reject, Step, standing::Pins};
 
-use super::{Blueprint, Site};
+use super::Site;
 
-/// A graph that this host's own topology names.
+/// A graph or a task that this host's own topology names.
 #[derive(Debug, Clone)]
 pub struct Declared {
     /// Its name.
@@ -68,25 +65,22 @@ fn path_of(sink: &Step) -> Option<PathBuf> {
     sink.text("path").map(PathBuf::from)
 }
 
-/// Configures a sink of a part.
+/// Configures a sink of the graph or task called `name`. If other nodes run it too, this is `node`.
 ///
 /// Only a sink that this host's own file describes may write where it likes. Any other came from the
 /// network, and may only write a file inside `outputs`. Nodes that all run one sink each get a folder.
-pub(super) fn configure(blueprint: &Blueprint, sink: &Step) -> Result<Box<dyn OpenSink>, Error> {
-    let (Site { declared, outputs, registry, seat, .. }, name) =
-        (&blueprint.site, &blueprint.graph.name);
-    let node = (blueprint.post == Post::Node).then(|| seat.name());
-    let graph = declared.iter().find(|graph| graph.name == *name);
+pub(crate) fn configure(
+    Site { declared, outputs, registry, .. }: &Site,
+    (name, node): (&str, Option<&str>),
+    sink: &Step,
+) -> Result<Box<dyn OpenSink>, Error> {
+    let graph = declared.iter().find(|graph| graph.name == name);
     let own = graph.and_then(|graph| Some((graph, graph.settings_of(sink)?)));
     let (folder, mut step, mut mistakes) = match own {
         Some((graph, step)) => (graph.folder.clone(), step.clone(), graph.unset_in(step)),
         None => check_confined(sink)
             .map(|()| (outputs.join(name), sink.clone(), Mistakes::default()))?,
     };
-    // Nodes may share an area and keys, and one's point would then replace another's.
-    if let Some(node) = node.filter(|_| step.operator == "influx" && step.text("node").is_none()) {
-        step.set("node", node.into());
-    }
     let folder = folder.join(node.filter(|_| step.operator == "file").unwrap_or_default());
     if let Some(file) = path_of(&step).map(|path| folder.join(path)) {
         let parent = file.parent().unwrap_or(&folder);
@@ -94,13 +88,25 @@ pub(super) fn configure(blueprint: &Blueprint, sink: &Step) -> Result<Box<dyn Op
         fs::create_dir_all(parent).map_err(unmade)?;
     }
     step.take(&[Pins::KEY]);
-    let sink = registry.configure_sink(&step, &folder, &mut mistakes);
+    let mut sink = registry.configure_sink(&step, &folder, &mut mistakes);
+    sink.iter_mut().zip(node).for_each(|(sink, node)| sink.set_node(node));
     // These mistakes may name paths, which other tiers are not to learn.
     mistakes.or_ok(sink).map_err(|mistakes| Error::Input(mistakes.to_string()))
 }
 
+/// Refuses the sinks of a submitted graph or task that no host would write.
+pub(crate) fn check(site: &Site, name: &str, sinks: Vec<Step>) -> Result<(), Error> {
+    sinks.iter().try_for_each(|sink| check_format(sink, &site.registry))?;
+    if site.declared.iter().any(|graph| graph.name == name) {
+        return Ok(());
+    }
+    sinks.iter().try_for_each(check_confined)?;
+    let (name, folder) = (name.to_owned(), site.outputs.to_path_buf());
+    Declared::check_apart(&[Declared { name, sinks, folder, unset: Mistakes::default() }])
+}
+
 /// Refuses a sink that could write anything but a file inside its folder.
-pub(super) fn check_confined(sink: &Step) -> Result<(), Error> {
+fn check_confined(sink: &Step) -> Result<(), Error> {
     let stays_inside = |path: &PathBuf| {
         path != Path::new("-") && path.components().all(|part| matches!(part, Component::Normal(_)))
     };
@@ -112,7 +118,7 @@ pub(super) fn check_confined(sink: &Step) -> Result<(), Error> {
 }
 
 /// Refuses a file that no host could keep writing. Its folder is for its own host to judge.
-pub(super) fn check_format(sink: &Step, registry: &Registry) -> Result<(), Error> {
+fn check_format(sink: &Step, registry: &Registry) -> Result<(), Error> {
     let name = path_of(sink).and_then(|path| Some(path.file_name()?.to_str()?.to_owned()));
     let Some(name) = name.filter(|_| sink.operator == "file") else { return Ok(()) };
     let (mut step, mut mistakes) = (sink.clone(), Mistakes::default());

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, ops::Range, time::Duration};
 
 use jadeflow_flow::{
-    Area, BATCH_ROWS, Batch, Error, Timestamp, Zone,
+    Area, BATCH_ROWS, Batch, Error, Exposure, Timestamp, Zone,
     reading::{self, Conversion, Margin, Meaning},
     standing::Part,
 };
@@ -55,6 +55,19 @@ pub(super) struct Missed {
     pub times: Spans,
 }
 
+impl Readable {
+    /// Refuses to let out what the sensor's owner has not shared.
+    pub fn consents_to(&self, exposure: Exposure) -> Result<(), String> {
+        let name = &self.offer.sensor;
+        match exposure.missing_consent(self.shares_rows, !self.offer.private_keys) {
+            Some(key) => {
+                Err(format!("a node's owner has not set `{key} = true` on sensor {name:?}"))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
 impl Tap {
     /// An idle sensor stays so far behind the time of day, and one interval more.
     const IDLE_LAG: Duration = Duration::from_mins(15);
@@ -73,12 +86,7 @@ impl Tap {
         let Some(sensor) = site.shelf.get(name).filter(|sensor| sensor.offer.is_in(&wanted)) else {
             return Ok(None);
         };
-        let consent = |key| format!("a node's owner has not set `{key} = true` on sensor {name:?}");
-        if exposure.rows && !sensor.shares_rows {
-            return Err(consent("share_rows"));
-        } else if exposure.keys && sensor.offer.private_keys {
-            return Err(consent("share_keys"));
-        }
+        sensor.consents_to(exposure)?;
         let conversion = sensor.offer.conversion_to(unit);
         let conversion = conversion.ok_or(format!("a node has sensor {name:?} in another unit"))?;
         let meaning = Meaning { unit: unit.map(String::from), ..sensor.offer.meaning_in(&wanted) };

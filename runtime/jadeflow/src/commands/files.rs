@@ -7,7 +7,7 @@ use jadeflow_topology::{GraphFile, STARTER, mermaid};
 
 use super::output::{self, plural};
 use crate::{
-    Error, Graph, Registry, Service, Topology, issue_certificates, job, standing,
+    Error, Graph, Registry, Service, Task, Topology, issue_certificates, job, standing,
     topology_graphs::TopologyGraphs,
 };
 
@@ -28,7 +28,11 @@ pub(super) fn init(folder: &Path) -> Result<(), Error> {
 
 pub(super) fn check(file: &Path, draws: bool, registry: Registry) -> Result<(), Error> {
     let graph = GraphFile::load(file)?;
-    let (contents, chart) = if graph.looks_like_one() {
+    let (contents, chart) = if graph.is_task() {
+        let task = Task::of_file("task", graph, None)?.with(registry);
+        task.prepare(task.recurs())?;
+        ("a task".to_owned(), mermaid::of_plan(&task.draft().plan))
+    } else if graph.looks_like_one() {
         let is_job =
             graph.plan().sources.iter().any(|source| source.operator == Selection::OPERATOR);
         let graph = Graph::from(graph).with(registry);

@@ -26,6 +26,7 @@ mod store;
 mod submit;
 mod svg;
 mod tap;
+mod task;
 mod up;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -85,7 +86,7 @@ enum Command {
         #[command(flatten)]
         fleet: Fleet,
     },
-    /// Show the fleet's clusters, nodes, sensors, services, graphs and models
+    /// Show the fleet's clusters, nodes, sensors, services, graphs, tasks and models
     Status {
         #[command(flatten)]
         fleet: Fleet,
@@ -106,7 +107,7 @@ enum Command {
     Learn(Box<learn::Options>),
     /// Measure how fast a model of a table goes stale
     Drift(Box<drift::Options>),
-    /// Have the fleet keep a graph running, in place of any of its name; or end one
+    /// Have the fleet keep a graph running, or run a task graph; or end one
     Submit(submit::Options),
     /// Ask the fleet to promise the services in a file, and keep them running
     Deploy {
@@ -155,7 +156,7 @@ enum Command {
     /// Predict a tail latency, derive a task budget, or size a service's pods
     #[command(subcommand)]
     Plan(plan::Question),
-    /// Run a seeded simulation of queue orders, scalers or predictions
+    /// Run a seeded simulation of queue orders, scalers, placement or predictions
     #[command(subcommand)]
     Sim(Box<sim::Simulation>),
 }

@@ -9,11 +9,9 @@ use std::{
 
 use clap::Args;
 use jadeflow_connectors::{Deposit, StoreSink};
-use jadeflow_fleet::{Import, Offer};
+use jadeflow_fleet::{Import, Offer, pour};
 use jadeflow_flow::{
-    self as flow, Job, Mistakes, Scope, Step,
-    reading::{self, Meaning},
-    standing::Pins,
+    self as flow, Job, Mistakes, Scope, Step, reading::Meaning, standing::Pins, task::Hints,
     unknown,
 };
 use jadeflow_run::{JobFeed, finish_sinks};
@@ -88,6 +86,7 @@ pub(super) fn load(file: &Path, registry: Registry, excuses_sinks: bool) -> Resu
     }
     let mut draft = Graph::from(file).with(registry).draft();
     let pins = Pins::take(&mut draft.plan);
+    Hints::take(&mut draft.plan, &mut Mistakes::default());
     draft.explain(pins).map(|_| draft)
 }
 
@@ -158,16 +157,11 @@ pub(super) fn over_store(
         let conversion = offer.conversion_to(unit.as_deref());
         let conversion = conversion.ok_or_else(|| refusal("in a unit that fits its source"))?;
         let meaning = Meaning { unit, ..offer.meaning_in(selection) };
-        let mut intake =
-            draft.explain(feed.begin(number, &node.zone, meaning, Timestamp::now()))?;
-        let (times, margin) = (intake.times.clone(), intake.margin);
-        stored.sensor(store, name, &times)?.scan_around(&times, margin, |batch| {
-            go_on()?;
-            output.lock().1.read += batch.clone().within(reading::TIME, &times).len() as u64;
-            Ok::<_, Error>(feed.push(&mut intake, conversion.apply_to(batch, reading::VALUE))?)
-        })?;
-        intakes.push(intake);
+        let intake = draft.explain(feed.begin(number, &node.zone, meaning, Timestamp::now()))?;
+        let readings = stored.sensor(store, name, &intake.times)?;
+        intakes.push(pour(&readings, conversion, (&mut feed, intake), go_on)?);
     }
+    output.lock().1.read = intakes.iter().map(|intake| intake.read).sum();
     feed.finish(intakes, go_on)?;
     let late = job.finish_uncut()?;
     let (sinks, mut report) = take(&mut *output.lock());

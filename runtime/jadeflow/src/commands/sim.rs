@@ -1,6 +1,7 @@
 //! `jadeflow sim`.
 
 mod chart;
+mod tasks;
 
 use std::{ops::Range, path::PathBuf};
 
@@ -46,6 +47,9 @@ pub(super) enum Simulation {
     /// Scalers: 16 nodes under an hour of swelling load with bursts
     #[command(allow_negative_numbers = true)]
     S(Options),
+    /// Task graphs: control, time-sensitive and batch work in four cells and a cloud
+    #[command(allow_negative_numbers = true)]
+    D(tasks::Options),
     /// Predictions of p99 under lognormal service, beside the p99 of later jobs
     #[command(allow_negative_numbers = true)]
     Predict {
@@ -146,6 +150,7 @@ pub(super) fn simulate(simulation: Simulation) -> Result<(), Error> {
         Simulation::Q(options) => options.compare(Scenario::queueing()),
         Simulation::H(options) => options.compare(Scenario::heavy_tailed()),
         Simulation::S(options) => options.compare(Scenario::scaling()),
+        Simulation::D(options) => options.compare(),
         Simulation::Predict { load, sigma, fanout, jobs, run } => {
             let service = ServiceTime { mean: 1.0, sigma: Some(sigma) };
             let forecasts = Trial { fanout, load, service, jobs }.run(run.seed.into());

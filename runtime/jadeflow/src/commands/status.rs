@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::output::{self, Format, milliseconds};
 use crate::{
     ClusterStatus, Error, GraphStatus, ModelStatus, NodeStatus, SensorState, SensorStatus,
-    ServiceState, ServiceStatus, ShareStatus, Status, Timestamp,
+    ServiceState, ServiceStatus, ShareStatus, Status, TaskStatus, Timestamp,
 };
 
 pub(super) fn print(status: &Status, format: Format) -> Result<(), Error> {
@@ -14,15 +14,16 @@ pub(super) fn print(status: &Status, format: Format) -> Result<(), Error> {
     let services =
         Vec::from_iter(status.services.iter().map(|service| service_row(service, status)));
     let graphs = Vec::from_iter(status.graphs.iter().map(graph_row));
+    let tasks = Vec::from_iter(status.tasks().map(task_row));
     if format == Format::Json {
         let clusters: Vec<_> = status.clusters.iter().map(cluster_json).collect();
         output::json(
-            &json!({ "clusters": clusters, "services": services, "graphs": graphs, "models": models }),
+            &json!({ "clusters": clusters, "services": services, "graphs": graphs, "tasks": tasks, "models": models }),
         )?;
     } else {
         let sensors: Vec<_> = status.clusters.iter().flat_map(sensor_rows).collect();
         output::table(&output::tabulate(&sensors), format)?;
-        for rows in [services, graphs, models]
+        for rows in [services, graphs, tasks, models]
             .iter()
             .filter(|rows| format == Format::Table && !rows.is_empty())
         {
@@ -49,6 +50,9 @@ fn warn_of_troubles(status: &Status) {
     }
     for (name, graph) in &status.graphs {
         graph.trouble.iter().for_each(|trouble| eprintln!("warning: graph {name}: {trouble}"));
+    }
+    for trouble in status.tasks().filter_map(|(_, task)| task.trouble.as_ref()) {
+        eprintln!("warning: {trouble}");
     }
     for service in status.services.iter().filter(|service| service.state != ServiceState::Running) {
         eprintln!("warning: service {} is {}", service.name, service.state);
@@ -114,7 +118,8 @@ fn cluster_json(cluster: &ClusterStatus) -> Value {
     };
     let node_json = |node: &NodeStatus| {
         let sensors: Vec<_> = node.sensors.iter().map(sensor_json).collect();
-        json!({ "name": node.name, "host": node.host, "area": node.area, "up": node.up, "sensors": sensors })
+        let load = cluster.workload.nodes.get(&node.name);
+        json!({ "name": node.name, "host": node.host, "area": node.area, "up": node.up, "sensors": sensors, "load": load })
     };
     let nodes =
         cluster.nodes.as_ref().ok().map(|nodes| Vec::from_iter(nodes.iter().map(node_json)));
@@ -131,7 +136,11 @@ fn cluster_json(cluster: &ClusterStatus) -> Value {
         json!({ "service": share.service, "pods": share.pods, "fanouts": Vec::from_iter(fanouts) })
     };
     let services = Vec::from_iter(cluster.services.iter().map(share_json));
-    json!({ "name": cluster.name, "up": cluster.up, "offers": cluster.offers, "nodes": nodes, "services": services })
+    let links = Vec::from_iter(cluster.workload.links.iter().map(|link| {
+        let (latency, bandwidth) = (milliseconds(link.latency), link.bandwidth.round());
+        json!({ "from": link.from, "to": link.to, "latency_ms": latency, "bytes_per_second": bandwidth })
+    }));
+    json!({ "name": cluster.name, "up": cluster.up, "offers": cluster.offers, "nodes": nodes, "services": services, "links": links })
 }
 
 fn service_row(service: &ServiceStatus, status: &Status) -> Value {
@@ -175,6 +184,23 @@ fn graph_row((name, graph): (&String, &GraphStatus)) -> Value {
         "revised": graph.revised,
         "rejected": graph.rejected,
         "waiting_bytes": graph.waiting_bytes,
+    })
+}
+
+fn task_row((name, task): (&String, &TaskStatus)) -> Value {
+    let [p50, p99, p999] = task.attained.map(|time| time.map(milliseconds));
+    json!({
+        "task": name,
+        "class": task.class,
+        "state": task.trouble.as_ref().map_or("running", |_| "failing"),
+        "deadline_ms": task.deadline.map(milliseconds),
+        "runs": task.runs,
+        "misses": task.misses,
+        "failures": task.failures,
+        "p50_ms": p50,
+        "p99_ms": p99,
+        "p999_ms": p999,
+        "nodes": task.nodes.join(" "),
     })
 }
 

@@ -3,44 +3,77 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::Args;
+use jadeflow_topology::GraphFile;
 
-use super::{Fleet, output::plural};
-use crate::{Client, Error, Graph, Registry, Submitted};
+use super::{
+    Fleet,
+    output::{FormatOption, plural},
+    task,
+};
+use crate::{Client, Error, Graph, Registry, Submitted, Task};
 
 #[derive(Args)]
 pub(super) struct Options {
-    /// A graph file whose sources name sensors
-    #[arg(required_unless_present = "remove")]
+    /// A graph file whose sources name sensors, or one with a [task] table
+    #[arg(required_unless_present_any = ["remove", "task"])]
     file: Option<PathBuf>,
-    /// The graph's name on the fleet [default: that of the file]
+    /// Its name on the fleet [default: that of the file]
     #[arg(long)]
     name: Option<String>,
-    /// End the graph of this name instead
+    /// Run the topology's task of this name once, instead
     #[arg(long, value_name = "NAME", conflicts_with_all = ["file", "name"])]
+    task: Option<String>,
+    /// Run nothing, but say where a task's subtasks would run, when it would end, and why
+    #[arg(long)]
+    explain: bool,
+    /// End the graph or the task of this name instead
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["file", "name", "task", "explain"])]
     remove: Option<String>,
     #[command(flatten)]
     fleet: Fleet,
+    #[command(flatten)]
+    output: FormatOption,
 }
 
 pub(super) async fn submit(options: Options, registry: Registry) -> Result<(), Error> {
-    let Options { file, name, remove, fleet } = options;
-    let Some(file) = file else {
-        let name = remove.unwrap_or_default();
-        fleet.with_client(async |client| client.remove_graph(&name).await).await?;
+    let Options { file, name, task: declared, explain, remove, fleet, output } = options;
+    if let Some(name) = remove {
+        fleet.with_client(async |client| end(client, &name).await).await?;
         eprintln!("Removed {name}.");
         return Ok(());
+    }
+    let stem = file.as_ref().and_then(|file| Some(file.file_stem()?.to_string_lossy().into()));
+    let name = name.or(declared.clone()).or(stem).unwrap_or_default();
+    let task = match file.map(GraphFile::load).transpose()? {
+        None => Task::declared(&fleet.load()?, &name)?,
+        Some(file) if file.is_task() || explain => Task::of_file(&name, file, None)?,
+        Some(file) => return keep_running(&name, Graph::from(file).with(registry), &fleet).await,
     };
-    let name =
-        name.unwrap_or_else(|| file.file_stem().unwrap_or_default().to_string_lossy().into());
-    let graph = Graph::load(&file)?.with(registry);
+    let task = (&*name, &task.with(registry));
+    let hand_over = async |client: &Client| match (explain, &declared) {
+        (true, _) => task::explain(&client.explain_task(task.1).await?, output.format),
+        (false, Some(_)) => task::run(client, task, output.format).await,
+        (false, None) => task::submit(client, task, output.format).await,
+    };
+    fleet.with_client(hand_over).await
+}
+
+async fn end(client: &Client, name: &str) -> Result<(), Error> {
+    match client.clusters_with_task(name).await.is_empty() {
+        true => client.remove_graph(name).await,
+        false => client.remove_task(name).await,
+    }
+}
+
+async fn keep_running(name: &str, graph: Graph, fleet: &Fleet) -> Result<(), Error> {
     let start = async |client: &Client| {
-        let submitted = client.submit(&name, &graph).await?;
-        watch_start(client, &name).await.map(|()| explain(&submitted))
+        let submitted = client.submit(name, &graph).await?;
+        watch_start(client, name).await.map(|()| report(&submitted))
     };
     fleet.with_client(start).await
 }
 
-fn explain(Submitted { kept, begun, never_revised, .. }: &Submitted) {
+fn report(Submitted { kept, begun, never_revised, .. }: &Submitted) {
     for (ids, fate) in
         [(kept, "Going on with their state"), (begun, "Beginning from the stored history")]
     {

@@ -63,7 +63,7 @@ impl<Out: Row> Harness<Out> {
     /// [`Part`](flow::standing::Part) for each place, a test plays a whole fleet.
     pub fn standing(output: &Stream<Out>) -> Result<flow::Plan, Error> {
         let mut draft = output.graph.draft();
-        draft.plan.sinks = vec![job::answer_from(&output.name)];
+        draft.plan.sinks = vec![jadeflow_flow::Step::answer(&output.name)];
         standing::prepare(&draft)
     }
 

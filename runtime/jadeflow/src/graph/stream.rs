@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{Collected, Graph, Join, Sink, Size, Window, consumer, specs::Spec};
-use crate::{Aggregation, Process, Registry, Row};
+use crate::{Aggregation, Hints, Process, Registry, Row};
 
 /// The output of a source or a step. Any number of steps may read it.
 ///
@@ -164,10 +164,22 @@ impl<T: Row> Stream<T> {
         Self::new(self.graph.clone(), name.to_owned())
     }
 
-    /// In a [standing graph](crate::Client::submit), runs this step on the node or cluster of that name.
+    /// In a [standing graph](crate::Client::submit) or a [task](crate::Task), runs this step on the node
+    /// or cluster of that name.
     pub fn run_on(self, place: &str) -> Self {
+        self.with_setting(jadeflow_flow::standing::Pins::KEY, place.into())
+    }
+
+    /// In a [task](crate::Task), says what this step costs, until that has been measured.
+    pub fn hints(self, Hints { time, memory, output }: Hints) -> Self {
+        let (time, size) = (time.map(crate::Length::from), |bytes: u64| bytes.to_string());
+        let hints = serde_json::json!({ "time": time, "memory": memory.map(size), "output": output.map(size) });
+        self.with_setting(Hints::KEY, hints)
+    }
+
+    fn with_setting(self, key: &str, value: Value) -> Self {
         for step in self.graph.0.lock().steps_mut().filter(|step| step.id == self.name) {
-            step.set(jadeflow_flow::standing::Pins::KEY, place.into());
+            step.set(key, value.clone());
         }
         self
     }

@@ -1,24 +1,29 @@
 //! Seeded simulations that drive the same policies as a live fleet.
 //!
-//! Times are in seconds. Messages and decisions take no time.
+//! Times are in seconds. Decisions take no time, and neither do the messages of jobs.
 
 mod autoscaler;
+mod baseline;
 mod cluster;
 mod node;
 mod outcome;
 mod paper;
+mod plant;
 mod policy;
 mod prediction;
 mod scenario;
 mod service;
+mod tasks;
 
 pub use autoscaler::{Hpa, Scaling};
+pub use baseline::Placer;
 pub use outcome::{Outcome, Tally};
 pub use paper::{Experiment, Findings};
 pub use policy::Policy;
 pub use prediction::{Forecast, Trial};
 pub use scenario::{Scenario, Traffic};
 pub use service::ServiceTime;
+pub use tasks::{Score, Workload};
 
 /// Why a simulation was not run.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]

@@ -110,7 +110,7 @@ impl Seat {
         }
     }
 
-    pub(super) fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         match self {
             Self::Master => "fleet",
             Self::Cluster(name) | Self::Node(name) => name,

@@ -1,25 +1,22 @@
 //! Reads a topology's tables and checks them against each other.
 
+mod nodes;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fmt::Display,
     net::{Ipv4Addr, SocketAddr},
-    num::NonZeroUsize,
-    ops::RangeInclusive,
     path::PathBuf,
     sync::Arc,
 };
 
 use jadeflow_connectors::{SensorSource, influx::InfluxSource};
 use jadeflow_flow::{
-    Area, Length, Mistake, Mistakes, OpenSource, Registry, Settings, reading::Kind, unknown,
+    Length, Mistake, Mistakes, OpenSource, Registry, Settings, reading::Kind, unknown,
 };
-use serde::de::DeserializeOwned;
 
 use crate::{
-    ClusterConfig, FeedConfig, HostConfig, ModelConfig, NodeConfig, Problem, Problems,
-    RetentionConfig, SensorConfig, ServiceConfig, Token, Topology, document::Document,
-    feeds::Feeds,
+    ClusterConfig, HostConfig, ModelConfig, NodeConfig, Problem, Problems, RetentionConfig,
+    SensorConfig, ServiceConfig, TaskConfig, Token, Topology, document::Document,
 };
 
 pub(crate) const NAME_RULE: &str = "a name is 1 to 63 ASCII letters, digits, '_' or '-'";
@@ -98,6 +95,7 @@ struct Reader {
     host_of_cluster: BTreeMap<String, String>,
     nodes_of_sensor: BTreeMap<String, BTreeSet<String>>,
     sources: Vec<(String, String, SensorSource)>,
+    compute: BTreeMap<String, NodeConfig>,
     warnings: Mistakes,
 }
 
@@ -118,6 +116,7 @@ impl Reader {
         let master = settings.table("master", |settings| self.listening_host(settings, "host"));
         let clusters = named(settings, "clusters", |name, settings| self.cluster(name, settings));
         let mut nodes = named(settings, "nodes", |name, settings| self.node(name, settings));
+        nodes.append(&mut self.compute);
         Some(Topology {
             name,
             hosts,
@@ -129,6 +128,7 @@ impl Reader {
             graphs: named(settings, "graphs", |_, s| {
                 Some(self.folder.join(s.required::<PathBuf>("graph")?))
             }),
+            tasks: named(settings, "tasks", |_, s| TaskConfig::read(s, &self.folder)),
             state: self.folder.join(".jadeflow"),
             document: document.clone(),
         })
@@ -163,128 +163,18 @@ impl Reader {
     }
 
     fn cluster(&mut self, name: &str, settings: &mut Settings<'_>) -> Option<ClusterConfig> {
-        let host = reference(settings, "host", "host", &self.hosts)?;
-        self.host_of_cluster.insert(name.to_owned(), host.clone());
-        Some(ClusterConfig { host })
-    }
-
-    fn node(&mut self, name: &str, settings: &mut Settings<'_>) -> Option<NodeConfig> {
         let host = reference(settings, "host", "host", &self.hosts);
-        let cluster = reference(settings, "cluster", "cluster", &self.clusters);
-        let parent = cluster.as_ref().and_then(|cluster| self.host_of_cluster.get(cluster));
-        if let (Some(host), Some(parent)) = (&host, parent)
-            && host != parent
-            && self.dial_only_hosts.contains(parent)
-        {
-            settings.refuse(
-                "cluster",
-                format!("its host {parent:?} needs an address for this node to dial"),
-            );
-        }
-        let (area, zone) = (published_area(settings), settings.optional("tz").unwrap_or_default());
-        let pods = within(settings, "pods", 1..=NodeConfig::MAX_PODS);
-        let reservable = within(settings, "reservable", 0.0..=1.0).unwrap_or(0.8);
-        let queue = settings.optional("queue").unwrap_or_default();
-        let (registry, folder) = (self.registry.clone(), self.folder.clone());
-        let mut feeds = Feeds {
-            registry: &registry,
-            knows_all_types: self.known_hosts.iter().any(|known| host.as_ref() == Some(known)),
-            id: format!("jadeflow.{}.{name}", self.fleet_name),
-            folder: &folder,
-            zone: &zone,
-            named: BTreeMap::new(),
-            inline: Vec::new(),
-        };
-        feeds.read_named(settings);
-        let sensors = named(settings, "sensors", |sensor, settings| {
-            let config = self.sensor((name, sensor), &mut feeds, settings);
-            host.iter().for_each(|host| self.check_writes([host, name, sensor], &config, settings));
-            Some(config)
-        });
-        let feeds = feeds.finish();
-        host.iter().for_each(|host| self.check_claims([host, name], &feeds, settings));
-        Some(NodeConfig {
+        self.host_of_cluster.extend(host.clone().map(|host| (name.to_owned(), host)));
+        let compute =
+            named(settings, "compute", |node, settings| self.compute((name, node), settings));
+        self.compute.extend(compute);
+        let probe_every = settings.optional("probe_every").map(Length::positive);
+        let probe_every = probe_every.and_then(|every| settings.check("probe_every", every));
+        Some(ClusterConfig {
+            scheduler: settings.optional("scheduler").unwrap_or_default(),
+            probe_every: probe_every.unwrap_or(Length::seconds(30)),
             host: host?,
-            cluster: cluster?,
-            area: area?,
-            zone,
-            pods,
-            reservable,
-            queue,
-            sensors,
-            feeds,
         })
-    }
-
-    fn sensor(
-        &mut self,
-        (node, name): (&str, &str),
-        feeds: &mut Feeds<'_>,
-        settings: &mut Settings<'_>,
-    ) -> SensorConfig {
-        self.nodes_of_sensor.entry(name.to_owned()).or_default().insert(node.to_owned());
-        settings.require("source");
-        let kind = settings.optional("kind").unwrap_or_default();
-        let source = settings.table("source", |settings| feeds.source(name, kind, settings));
-        let interval = settings.optional("interval").map(Length::positive);
-        let interval = interval.and_then(|interval| settings.check("interval", interval));
-        let sensor = SensorConfig {
-            interval: interval.or_else(|| source.as_ref()?.interval()),
-            fidelity: settings.optional("fidelity"),
-            share: settings.optional("share").unwrap_or(true),
-            kind,
-            unit: settings.optional("unit"),
-            share_keys: settings.optional("share_keys").unwrap_or_default(),
-            share_rows: settings.optional("share_rows").unwrap_or_default(),
-            retention_age: settings.table("retention", RetentionConfig::read_age),
-            source,
-            is_published: false,
-        };
-        self.sources.extend(sensor.source.clone().map(|s| (node.to_owned(), name.to_owned(), s)));
-        let stamps_end = |source: &SensorSource| {
-            source.influx().is_some_and(InfluxSource::stamps_end)
-                || source.treatment().is_some_and(|treatment| treatment.stamps_end)
-        };
-        if sensor.source.as_ref().is_some_and(stamps_end) && sensor.interval.is_none() {
-            settings.refuse("source", "stamp = \"end\" needs an `interval`");
-        }
-        sensor
-    }
-
-    fn check_claims(
-        &mut self,
-        [host, node]: [&str; 2],
-        feeds: &[FeedConfig],
-        settings: &mut Settings<'_>,
-    ) {
-        for (feed, claim) in feeds.iter().filter_map(|feed| Some((feed, feed.origin.claim()?))) {
-            let user = format!("sensor {} on node {node}", feed.sensors[0]);
-            if let Some(other) = self.claims.insert((host.to_owned(), claim.clone()), user.clone())
-            {
-                let fix = format!("let one [nodes.{node}.feeds.NAME] serve both");
-                settings.refuse_table(format!("{other} and {user} both use {claim}; {fix}"));
-            }
-        }
-    }
-
-    /// Checks that an `influx` sensor can be written to, and that no job would count a line twice.
-    fn check_writes(
-        &mut self,
-        [host, node, sensor]: [&str; 3],
-        config: &SensorConfig,
-        settings: &mut Settings<'_>,
-    ) {
-        let Some(lines) = config.source.as_ref().and_then(SensorSource::influx) else { return };
-        if self.unwritable_hosts.contains(host) {
-            let needs = "`http`, to be written to, and a `token` such as \"${JADEFLOW_TOKEN}\"";
-            settings.refuse("source", format!("host {host:?} needs {needs}"));
-        }
-        let others = self.written.entry((host.to_owned(), sensor.to_owned())).or_default();
-        if let Some((other, _)) = others.iter().find(|(_, theirs)| theirs.overlaps(lines)) {
-            let fix = "tell them apart with `tags` or `database`";
-            settings.refuse("source", format!("node {other:?} takes the same lines; {fix}"));
-        }
-        others.push((node.to_owned(), lines.clone()));
     }
 
     /// Also gives each of its nodes the sensor that it publishes.
@@ -323,22 +213,6 @@ impl Reader {
         }
         Some(host)
     }
-}
-
-/// A node's area, cut to as many places as its owner lets others see.
-fn published_area(settings: &mut Settings<'_>) -> Option<Area> {
-    let area: Option<Area> = settings.required("area");
-    let depth = settings.optional("publish_depth").map_or(usize::MAX, NonZeroUsize::get);
-    area?.truncated(depth).parse().ok()
-}
-
-fn within<T: DeserializeOwned + PartialOrd + Display>(
-    settings: &mut Settings<'_>,
-    key: &'static str,
-    range: RangeInclusive<T>,
-) -> Option<T> {
-    let number = Some(settings.optional(key)?).filter(|number| range.contains(number));
-    settings.check(key, number.ok_or(format!("must be from {} to {}", range.start(), range.end())))
 }
 
 /// The tables under `key`, by name.

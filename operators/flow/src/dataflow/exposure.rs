@@ -1,9 +1,9 @@
-//! What a part lets out of its node, so that the node's owner can refuse it.
+//! What some streams reveal of a sensor, so that its owner can refuse to let them out.
 
-use super::Part;
+use super::Dataflow;
 use crate::{Needs, Placement, reading};
 
-/// What of a selection's readings can be learned from a part's links.
+/// What of a selection's readings can be learned from the streams that leave its node.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Exposure {
     /// Rows that have passed through no aggregate.
@@ -12,19 +12,24 @@ pub struct Exposure {
     pub keys: bool,
 }
 
-impl Part {
-    /// What leaves this post of a selection. Its own sinks do not count.
-    pub fn exposure(&self, selection: usize) -> Exposure {
-        let (dataflow, source) = (&self.built.dataflow, self.built.sensors[selection]);
-        let exits = self.outlets.iter().zip(&dataflow.sinks);
-        let exits = exits.filter_map(|(outlet, stream)| outlet.link().map(|_| *stream));
-        let needs = dataflow.needs_of(exits.clone().map(|stream| (stream, Needs::All)));
+impl Exposure {
+    /// The setting that the sensor's owner would have to turn on, if any.
+    pub fn missing_consent(self, shares_rows: bool, shares_keys: bool) -> Option<&'static str> {
+        let needs =
+            [(self.rows && !shares_rows, "share_rows"), (self.keys && !shares_keys, "share_keys")];
+        needs.into_iter().find_map(|(is_missing, setting)| is_missing.then_some(setting))
+    }
+}
+
+impl Dataflow {
+    pub(crate) fn exposure(&self, source: usize, exits: &[usize]) -> Exposure {
+        let needs = self.needs_of(exits.iter().map(|stream| (*stream, Needs::All)));
 
         // For each stream, whether it is made from the selection, and whether with no aggregate.
-        let mut is_raw = vec![None; dataflow.streams.len()];
-        is_raw[dataflow.sources[source]] = Some(true);
+        let mut is_raw = vec![None; self.streams.len()];
+        is_raw[self.sources[source]] = Some(true);
         let mut is_matched = false;
-        for stage in &dataflow.stages {
+        for stage in &self.stages {
             let (placement, inputs) = (stage.operator.placement(), &stage.inputs);
             let raw = inputs.iter().map(|input| is_raw[*input]).max().flatten();
             is_raw[stage.output] = raw.map(|raw| raw && placement != Placement::Merged);
@@ -37,8 +42,8 @@ impl Part {
                 && placement == (Placement::Join { per_key: true })
                 && needs[stage.output].is_some();
         }
-        let rows = exits.into_iter().any(|stream| is_raw[stream] == Some(true));
-        let needed = needs[dataflow.sources[source]].as_ref();
+        let rows = exits.iter().any(|stream| is_raw[*stream] == Some(true));
+        let needed = needs[self.sources[source]].as_ref();
         Exposure {
             rows,
             keys: rows || is_matched || needed.is_some_and(|n| n.includes(reading::KEY)),
