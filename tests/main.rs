@@ -20,6 +20,7 @@ mod manual;
 mod planning;
 mod privacy;
 mod scaling;
+mod security;
 mod services;
 mod standing;
 mod store;

@@ -12,7 +12,7 @@ use jadeflow_flow::{Mistake, Mistakes};
 use serde_json::{Map, Number, Value};
 use toml::de::{DeTable, DeValue};
 
-use crate::{Problem, Problems};
+use crate::{Problem, Problems, templates};
 
 const MAX_BYTES: u64 = 16 << 20;
 /// A data file that is given by mistake has one on every line.
@@ -20,8 +20,12 @@ const MAX_SYNTAX_PROBLEMS: usize = 10;
 
 pub(crate) struct Document {
     pub file: PathBuf,
-    /// The settings, with `${VARIABLE}` replaced.
+    /// The settings, with templates applied.
+    pub written: Value,
+    /// The same, with `${VARIABLE}` replaced, and without templates and `[bundle]`.
     pub root: Value,
+    /// What is wrong with its templates.
+    pub mistakes: Mistakes,
     /// Settings left as written, because they name a variable that is not set.
     pub unset: Mistakes,
     /// The byte offset of each key.
@@ -57,14 +61,27 @@ impl Document {
     pub fn parse(text: &str, file: &Path) -> Result<Self, Problems> {
         let mut document = Self {
             file: file.into(),
+            written: Value::Null,
             root: Value::Null,
+            mistakes: Mistakes::default(),
             unset: Mistakes::default(),
             offsets: HashMap::new(),
             line_ends: text.match_indices('\n').map(|(offset, _)| offset).collect(),
         };
         let (table, errors) = DeTable::parse_recoverable(text);
         if errors.is_empty() {
-            document.root = document.convert_table(table.get_ref(), &mut Vec::new());
+            let mut settings = document.convert_table(table.get_ref(), &mut Vec::new());
+            if settings.get("nodes").or(settings.get("hosts")).is_some() {
+                templates::apply(&mut settings, &mut document.offsets, &mut document.mistakes);
+                document.written = settings.clone();
+                settings.as_object_mut().into_iter().for_each(|all| {
+                    all.retain(|key, _| !["templates", "bundle"].contains(&&**key))
+                });
+            } else {
+                document.written = settings.clone();
+            }
+            expand_all(&mut settings, &mut Vec::new(), &mut document.unset);
+            document.root = settings;
             return Ok(document);
         }
         let problem = |error: &toml::de::Error| {
@@ -94,18 +111,17 @@ impl Document {
 
     /// Gives each mistake the line of its key or, failing that, of the nearest table around it.
     pub fn place(&self, mistakes: impl IntoIterator<Item = Mistake>) -> Problems {
+        // A source that is its own feed has some settings read twice, and a template has them for each node.
+        let mut seen = HashSet::new();
         let place = |mistake: Mistake| {
             let mut paths = (1..=mistake.path.len()).rev().map(|length| &mistake.path[..length]);
-            self.problem(
-                paths.find_map(|path| self.offsets.get(path)).copied(),
-                mistake.to_string(),
-            )
+            let offset = paths.find_map(|path| self.offsets.get(path)).copied();
+            let within_node = mistake.path.get(2 * usize::from(offset.is_some())..).map(Vec::from);
+            seen.insert((offset, within_node, mistake.message.clone()))
+                .then(|| self.problem(offset, mistake.to_string()))
         };
-        let mut problems: Vec<_> = mistakes.into_iter().map(place).collect();
+        let mut problems: Vec<_> = mistakes.into_iter().filter_map(place).collect();
         problems.sort_by_key(|problem| problem.line);
-        // A source that is its own feed has some settings read twice.
-        let mut seen = HashSet::new();
-        problems.retain(|problem| seen.insert((problem.line, problem.message.clone())));
         Problems(problems)
     }
 
@@ -138,10 +154,7 @@ impl Document {
                 .map_or_else(|_| digits.as_str().into(), Value::from),
             DeValue::Float(digits) => (digits.as_str().parse().ok().and_then(Number::from_f64))
                 .map_or_else(|| digits.as_str().into(), Value::from),
-            DeValue::String(text) => {
-                let expanded = expand(text).map_err(|cause| self.unset.add(path, cause));
-                expanded.unwrap_or_else(|()| text.to_string()).into()
-            }
+            DeValue::String(text) => text.to_string().into(),
         }
     }
 }
@@ -159,6 +172,24 @@ fn syntax_fix(line: &str, message: &str) -> Option<&'static str> {
         Some("text goes in quotes")
     } else {
         None
+    }
+}
+
+fn expand_all(value: &mut Value, path: &mut Vec<String>, unset: &mut Mistakes) {
+    match value {
+        Value::Object(table) => {
+            for (key, value) in table {
+                path.push(key.clone());
+                expand_all(value, path, unset);
+                path.pop();
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| expand_all(item, path, unset)),
+        Value::String(text) => match expand(text) {
+            Ok(expanded) => *text = expanded,
+            Err(cause) => unset.add(path, cause),
+        },
+        _ => {}
     }
 }
 

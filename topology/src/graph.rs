@@ -4,6 +4,8 @@ use std::path::Path;
 
 use jadeflow_flow::{Mistake, Mistakes, Plan, Settings, Step};
 
+use serde_json::{Value, json};
+
 use crate::{Problems, TaskTerms, document::Document};
 
 const SECTIONS: [&str; 3] = ["sources", "steps", "sinks"];
@@ -20,7 +22,10 @@ pub struct GraphFile {
 impl GraphFile {
     /// Reads a graph file. Whoever builds its plan passes the outcome to [`Self::judge`].
     pub fn load(file: impl AsRef<Path>) -> Result<Self, Problems> {
-        let document = Document::load(file.as_ref())?;
+        Document::load(file.as_ref()).map(Self::read)
+    }
+
+    pub(crate) fn read(document: Document) -> Self {
         let mut mistakes = document.unset.clone();
         let mut terms = None;
         let plan = Settings::read(&document.root, &[""; 0], &mut mistakes, |settings| {
@@ -31,7 +36,18 @@ impl GraphFile {
             terms = settings.table("task", TaskTerms::read);
             Some(Plan { sources, steps, sinks, ..Plan::default() })
         });
-        Ok(Self { document, plan: plan.unwrap_or_default(), terms, mistakes })
+        Self { document, plan: plan.unwrap_or_default(), terms, mistakes }
+    }
+
+    /// Its text, with variables as they were written.
+    pub fn text(&self) -> String {
+        toml::to_string_pretty(&self.document.written).unwrap_or_default()
+    }
+
+    /// The same of only some sinks: all that the host which writes them needs.
+    pub fn text_of_sinks(&self, ids: &[String]) -> String {
+        let sinks = ids.iter().map(|id| (id.clone(), self.document.written["sinks"][id].clone()));
+        toml::to_string_pretty(&json!({ "sinks": Value::from_iter(sinks) })).unwrap_or_default()
     }
 
     /// Whether the file is meant as a graph, and not as a topology.

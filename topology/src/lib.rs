@@ -2,21 +2,27 @@
 //!
 //! This crate starts nothing, and must never depend on the roles that it configures.
 
+mod bundle;
 mod document;
 mod feeds;
 mod graph;
+mod limits;
 pub mod mermaid;
 mod model;
 mod problems;
 mod read;
 mod retention;
 mod service;
+mod slice;
 mod task;
+mod templates;
 mod token;
 mod topology;
 
+pub use bundle::{Bundle, Holder};
 pub use feeds::FeedConfig;
 pub use graph::GraphFile;
+pub use limits::LimitsConfig;
 pub use model::ModelConfig;
 pub use problems::{Problem, Problems};
 pub use retention::RetentionConfig;

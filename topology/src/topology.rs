@@ -19,8 +19,8 @@ use jadeflow_schedule::{
 };
 
 use crate::{
-    FeedConfig, ModelConfig, Problem, Problems, RetentionConfig, ServiceConfig, TaskConfig, Token,
-    document::Document, read,
+    Bundle, FeedConfig, GraphFile, LimitsConfig, ModelConfig, Problem, Problems, RetentionConfig,
+    ServiceConfig, TaskConfig, Token, document::Document, read,
 };
 
 /// A checked topology: a whole fleet, or the part of one that a host needs.
@@ -45,7 +45,12 @@ pub struct Topology {
     pub graphs: BTreeMap<String, PathBuf>,
     /// The task graphs, by name.
     pub tasks: BTreeMap<String, TaskConfig>,
+    /// For how long a certificate lasts if it is not renewed.
+    pub certificate_lifetime: Length,
+    /// What it holds besides, if it is a bundle.
+    pub bundle: Option<Bundle>,
     pub(crate) state: PathBuf,
+    pub(crate) authority: Option<PathBuf>,
     pub(crate) document: Arc<Document>,
 }
 
@@ -63,6 +68,8 @@ pub struct HostConfig {
     pub token: Option<Token>,
     /// When it deletes readings.
     pub retention: RetentionConfig,
+    /// What a plan from the network may use of it.
+    pub limits: LimitsConfig,
 }
 
 /// A Jadelet.
@@ -198,9 +205,55 @@ impl Topology {
         &self.document.file
     }
 
-    /// The folder with the authority and the certificates.
+    /// Keeps the authority's key in `folder`, instead of `authority` in the state folder.
+    pub fn with_authority(self, folder: impl Into<PathBuf>) -> Self {
+        Self { authority: Some(folder.into()), ..self }
+    }
+
+    /// The folder with the certificates. Each bundle has its own.
     pub fn certificates(&self) -> PathBuf {
-        self.state.join("certs")
+        match self.bundle.as_ref().map(|bundle| &bundle.holder) {
+            Some(holder) => self.state.join("bundles").join(holder.kind()).join(holder.name()),
+            None => self.state.join("certs"),
+        }
+    }
+
+    /// The folder with the authority's key, which no host needs.
+    pub fn authority(&self) -> PathBuf {
+        let folder = self.authority.clone().unwrap_or_else(|| self.state.join("authority"));
+        self.bundle.iter().fold(folder, |folder, bundle| folder.join(bundle.holder.name()))
+    }
+
+    /// Whether a graph file that it names is here.
+    pub fn has_graph(&self, file: &Path) -> bool {
+        self.bundled(file).is_some() || file.exists()
+    }
+
+    /// Reads such a file, from the bundle if that holds it.
+    pub fn graph(&self, file: &Path) -> Result<GraphFile, Problems> {
+        self.bundled(file)
+            .map_or_else(|| Document::load(file), |text| Document::parse(text, file))
+            .map(GraphFile::read)
+    }
+
+    /// The graph files of its services, graphs and tasks.
+    pub fn graph_files(&self) -> impl Iterator<Item = &PathBuf> {
+        let services = self.services.values().map(|service| &service.graph);
+        services.chain(self.graphs.values()).chain(self.tasks.values().map(|task| &task.graph))
+    }
+
+    /// What each of those says now, if it can be read.
+    pub fn graph_texts(&self) -> Vec<Option<String>> {
+        self.graph_files().map(|file| Some(self.graph(file).ok()?.text())).collect()
+    }
+
+    /// A path that it names, from its own folder.
+    pub fn relative<'a>(&self, path: &'a Path) -> &'a Path {
+        path.strip_prefix(self.document.folder()).unwrap_or(path)
+    }
+
+    fn bundled(&self, file: &Path) -> Option<&String> {
+        self.bundle.as_ref()?.files.get(self.relative(file))
     }
 
     /// The SQLite file of `host`.

@@ -28,7 +28,7 @@ async fn main() -> Outcome {
 }
 
 fn issue_certificates(dir: &str) -> Outcome {
-    let authority = Authority::open_or_create(dir)?;
+    let authority = Authority::open_or_create(dir, dir)?;
     for host in ["receiver", "sender"] {
         authority.issue(&Peer::host(host))?;
     }

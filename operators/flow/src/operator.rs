@@ -124,6 +124,11 @@ pub trait Operator: Send {
         Needs::All
     }
 
+    /// How many rows it makes of each one, if that is fixed.
+    fn growth(&self) -> usize {
+        1
+    }
+
     /// Where it may run in a job.
     fn placement(&self) -> Placement {
         Placement::Central

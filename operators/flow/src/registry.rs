@@ -10,7 +10,7 @@ use std::{
 
 use crate::{
     Aggregate, Build, BuildOperator, Mistakes, OpenSink, OpenSource, Operator, Plan, Process,
-    Settings, Step,
+    Settings, StateLimit, Step,
     aggregate::{self, States, Summaries},
     steps, unknown,
 };
@@ -27,6 +27,7 @@ type NewStates = fn(&[f64]) -> Result<Box<dyn States>, String>;
 pub struct Registry {
     operators: Catalogue<OperatorEntry>,
     pub(crate) aggregates: Catalogue<NewStates>,
+    pub(crate) limit: StateLimit,
     sources: Catalogue<Configure<dyn OpenSource>>,
     sinks: Catalogue<Configure<dyn OpenSink>>,
     extensions: BTreeMap<(TypeId, String), Arc<dyn Any + Send + Sync>>,
@@ -94,6 +95,7 @@ impl Registry {
             sources: Catalogue::of("source type"),
             sinks: Catalogue::of("sink type"),
             extensions: BTreeMap::new(),
+            limit: StateLimit(usize::MAX),
         }
     }
 
@@ -102,6 +104,11 @@ impl Registry {
         let operators = self.operators.entries.iter();
         let operators = operators.map(|(name, entry)| (format!("operator {name}"), entry.version));
         operators.chain(self.aggregates.entries.keys().map(|name| (format!("aggregate {name}"), 1)))
+    }
+
+    /// Lets no step that it builds hold more than this.
+    pub fn limited(self, limit: StateLimit) -> Self {
+        Self { limit, ..self }
     }
 
     /// Adds all that `other` has.

@@ -77,7 +77,7 @@ type EncodedHandler<A> = fn(&mut A, &[u8], RemoteSender, &mut Context<A>);
 fn decode_and_handle<A: Handler<M>, M: Message>(
     actor: &mut A,
     payload: &[u8],
-    sender: RemoteSender,
+    mut sender: RemoteSender,
     context: &mut Context<A>,
 ) {
     match codec::decode(payload) {

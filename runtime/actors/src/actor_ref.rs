@@ -97,7 +97,7 @@ impl<A: Actor> ActorRef<A> {
         attaching_refs_to(system, || codec::decode(&payload)).map_err(|reason| {
             let error = SendError::BadReply { message: M::NAME, reason };
             link.tally.update(|stats| stats.bad_payloads += 1);
-            link.refusals.warn(format_args!("refused a reply from {}: {error}", link.peer));
+            link.refusals.warn(format_args!("refused a reply from {}: {error}", link.peer()));
             error
         })
     }
@@ -161,6 +161,7 @@ impl<A: Actor> ActorRef<A> {
         match failure {
             Failure::NoSuchActor => SendError::NoSuchActor { host, actor },
             Failure::NotAccepted => SendError::NotAccepted { actor, message },
+            Failure::Forbidden => SendError::Forbidden { host, message },
             Failure::Undecodable => SendError::BadMessage { message, reason },
             Failure::Stopping => SendError::Stopped { host },
             Failure::NoReply => SendError::NoReply { actor, message },

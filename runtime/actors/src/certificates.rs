@@ -1,17 +1,33 @@
 //! A fleet's certificate authority, and the identities that it issues.
 
 mod authority;
+mod credentials;
 mod files;
 mod identity;
 mod names;
+mod papers;
+mod revocations;
+mod signing;
+mod verifier;
+mod warden;
 
 use std::{io, path::PathBuf, sync::Arc};
 
-use rustls::crypto::CryptoProvider;
+use rustls::{crypto::CryptoProvider, pki_types::CertificateDer};
 
-pub(crate) use self::names::{certified_peer, dns_name};
-pub use self::{authority::Authority, identity::Identity};
-use crate::{HostName, Peer};
+use self::revocations::Revocations;
+pub use self::{
+    authority::{Applicant, Authority, Subject},
+    credentials::Credentials,
+    identity::Identity,
+    papers::Papers,
+    verifier::Gate,
+    warden::Notice,
+};
+pub(crate) use self::{credentials::Flaw, names::dns_name, verifier::Verifier, warden::Warden};
+use crate::HostName;
+
+type Chain = Vec<CertificateDer<'static>>;
 
 /// Why a certificate could not be made or loaded.
 #[derive(Debug, thiserror::Error)]
@@ -31,13 +47,13 @@ pub enum CertificateError {
 
     /// A new certificate is needed, but the authority's key is kept elsewhere.
     #[error(
-        "cannot issue a certificate for {peer}: the authority's key {} is absent",
+        "cannot sign for {subject}: the authority's key {} is absent",
         path.display()
     )]
-    NoAuthorityKey { peer: Peer, path: PathBuf },
+    NoAuthorityKey { subject: Subject, path: PathBuf },
 
     /// The name breaks the rules of [`is_valid_host_name`](crate::is_valid_host_name).
-    #[error("{0:?} is not a host name: use 1 to 63 letters, digits, '_' or '-'")]
+    #[error("{0:?} is not a name: use 1 to 63 letters, digits, '_' or '-'")]
     BadHostName(HostName),
 
     /// A file could not be read or written.

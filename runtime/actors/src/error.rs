@@ -40,6 +40,10 @@ pub enum SendError {
     #[error("actor {actor} does not accept {message}")]
     NotAccepted { actor: String, message: &'static str },
 
+    /// Not carried out: this system's certificate has no role that may send the message.
+    #[error("host {host} refuses {message}: our certificate does not allow it")]
+    Forbidden { host: HostName, message: &'static str },
+
     /// Not sent: this host could not encode the message, or the other could not decode it.
     #[error("message {message} is malformed: {reason}")]
     BadMessage { message: &'static str, reason: String },

@@ -36,7 +36,7 @@
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! # let scratch = tempfile::tempdir()?;
 //! # let dir = scratch.path();
-//! let authority = Authority::open_or_create(dir)?;
+//! let authority = Authority::open_or_create(dir, dir.join("secret"))?;
 //! authority.issue(&Peer::host("hub"))?;
 //! authority.issue(&Peer::Client)?;
 //!
@@ -86,10 +86,12 @@ mod wire;
 pub use actor::{Accepted, Actor, Handler, Message};
 pub use actor_ref::ActorRef;
 pub use capabilities::Capabilities;
-pub use certificates::{Authority, CertificateError, Identity};
+pub use certificates::{
+    Applicant, Authority, CertificateError, Credentials, Gate, Identity, Notice, Papers, Subject,
+};
 pub use context::{Context, Inside};
 pub use error::{SendError, SpawnError, StartError};
-pub use net::VirtualSocket;
+pub use net::{Limits, VirtualSocket};
 pub use peer::{HostName, Peer, is_valid_host_name};
 pub use registrar::Death;
 pub use reply::Reply;

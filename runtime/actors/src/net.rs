@@ -19,14 +19,14 @@ mod reader;
 mod relay;
 mod run;
 mod session;
+mod throttle;
 mod virtual_socket;
 
-use std::{rc::Rc, time::Duration};
+use std::{cell::RefCell, collections::HashMap, net::SocketAddr, rc::Rc, time::Duration};
 
 use tokio::{task::spawn_local, time::timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-pub use self::virtual_socket::VirtualSocket;
 use self::{dial::DialQueues, goodbye::Goodbye, handshake::Greeting, relay::Tunnel};
 pub(crate) use self::{
     endpoint::Socket,
@@ -34,6 +34,7 @@ pub(crate) use self::{
     links::Links,
     run::Run,
 };
+pub use self::{throttle::Limits, virtual_socket::VirtualSocket};
 use crate::{StartError, System, SystemConfig, faults::ThrottledWarning};
 
 /// How long shutdown waits for peers to acknowledge the frames that are still queued.
@@ -50,6 +51,11 @@ pub(crate) struct Network {
     greeting: Greeting,
     closing: CancellationToken,
     bad_frames: ThrottledWarning,
+    /// By reason, so that one peer's refusals hide no other's.
+    refusals: RefCell<HashMap<String, ThrottledWarning>>,
+    limits: Limits,
+    /// The open links that others have dialled, by key.
+    guests: RefCell<HashMap<Vec<u8>, usize>>,
 }
 
 /// How a link's packets travel.
@@ -68,7 +74,8 @@ impl Network {
     ) -> Result<Rc<Self>, StartError> {
         let (tunnel, tunnel_socket) = Tunnel::new(system.clone());
         let port = |socket, listens| {
-            let quic = endpoint::open(&config.identity, socket, listens, system.random())?;
+            let quic =
+                endpoint::open((&config.identity, &config.gate), socket, listens, system.random())?;
             Ok(Port { quic, sessions: TaskTracker::new(), closing: CancellationToken::new() })
         };
         let network = Rc::new(Self {
@@ -78,6 +85,9 @@ impl Network {
             greeting: Greeting { incarnation: system.random(), capabilities: config.capabilities },
             closing: CancellationToken::new(),
             bad_frames: ThrottledWarning::default(),
+            refusals: RefCell::default(),
+            limits: config.limits,
+            guests: RefCell::default(),
             system,
         });
         for path in [Path::Direct, Path::Relayed] {
@@ -94,6 +104,26 @@ impl Network {
         // Relayed links need the direct ones for their last packets.
         self.relayed.close().await;
         self.direct.close().await;
+    }
+
+    fn note_refusal(&self, address: SocketAddr, reason: &str) {
+        self.system.tally().update(|stats| stats.refused_connections += 1);
+        // Peers word some reasons themselves, so only the first words count, and only so many kinds.
+        let (mut refusals, kind) =
+            (self.refusals.borrow_mut(), String::from_iter(reason.chars().take(32)));
+        let kind =
+            if refusals.len() < 32 || refusals.contains_key(&kind) { kind } else { String::new() };
+        refusals
+            .entry(kind)
+            .or_default()
+            .warn(format_args!("a connection from {address} failed: {reason}"));
+    }
+
+    /// Whether another may dial in with this key.
+    fn has_room_for(&self, key: &[u8]) -> bool {
+        let guests = self.guests.borrow();
+        guests.get(key).is_none_or(|links| *links < self.limits.links_per_key)
+            && guests.values().sum::<usize>() < self.limits.links
     }
 
     fn port(&self, path: Path) -> &Port {

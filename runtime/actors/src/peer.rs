@@ -10,7 +10,7 @@ pub type HostName = Arc<str>;
 pub enum Peer {
     /// The one host of that name.
     Host(HostName),
-    /// Any of the programs that hold the client certificate.
+    /// Any of the programs that hold a client certificate.
     Client,
 }
 

@@ -5,7 +5,7 @@ use std::{fmt, future::poll_fn, sync::Arc};
 use tokio::sync::oneshot;
 
 use crate::{
-    Message, Peer,
+    Credentials, Message, Peer,
     net::Link,
     wire::{
         codec::EncodeError,
@@ -51,8 +51,36 @@ impl<M: Message> Reply<M> {
     pub fn sender(&self) -> &Peer {
         match &self.0 {
             Sender::Local { identity, .. } => identity,
-            Sender::Remote(sender) => &sender.link.peer,
+            Sender::Remote(sender) => sender.link.peer(),
         }
+    }
+
+    /// What the sender's certificate grants. None for a local send.
+    pub fn credentials(&self) -> Option<&Credentials> {
+        if let Sender::Remote(sender) = &self.0 { Some(&sender.link.credentials) } else { None }
+    }
+
+    /// Turns the message away, unless it is local or its sender `is_entitled`. Both ends learn of that.
+    pub fn only_if(self, is_entitled: impl FnOnce(&Credentials) -> bool) -> Option<Self> {
+        let is_entitled = self.credentials().is_none_or(is_entitled);
+        self.forbid_unless(is_entitled)
+    }
+
+    /// Likewise, unless it comes from this host.
+    pub fn only_from(self, host: &str) -> Option<Self> {
+        let is_from_it = matches!(self.sender(), Peer::Host(name) if **name == *host);
+        self.forbid_unless(is_from_it)
+    }
+
+    fn forbid_unless(mut self, is_entitled: bool) -> Option<Self> {
+        match &mut self.0 {
+            _ if is_entitled => return Some(self),
+            Sender::Local { asker, .. } => answer_locally(asker, Err(Failure::Forbidden)),
+            Sender::Remote(sender) => {
+                sender.refuse(Failure::Forbidden, format_args!("{}", M::NAME))
+            }
+        }
+        None
     }
 
     pub(crate) fn local(identity: Peer, asker: Option<LocalAsker<M::Reply>>) -> Self {
@@ -104,7 +132,7 @@ pub(crate) struct RemoteSender {
 
 impl RemoteSender {
     /// Deals with a request that no handler will see: a withdrawal, or a message to refuse.
-    pub(crate) fn turn_away(self, request: Request<'_>, failure: Failure) {
+    pub(crate) fn turn_away(mut self, request: Request<'_>, failure: Failure) {
         match request.withdrawn() {
             Some(ask) => self.link.close_ask(ask),
             None => self.refuse(failure, format_args!("{request}")),
@@ -112,13 +140,13 @@ impl RemoteSender {
     }
 
     /// Turns the message away. It is logged here, since the sender of a tell never learns of it.
-    pub(crate) fn refuse(mut self, failure: Failure, subject: fmt::Arguments<'_>) {
+    pub(crate) fn refuse(&mut self, failure: Failure, subject: fmt::Arguments<'_>) {
         if failure != Failure::Stopping {
             self.link.tally.update(|stats| match failure {
                 Failure::Undecodable => stats.bad_payloads += 1,
                 _ => stats.refused_messages += 1,
             });
-            let peer = &self.link.peer;
+            let peer = self.link.peer();
             let warning = format_args!("refused a message from {peer}: {failure}: {subject}");
             self.link.refusals.warn(warning);
         }

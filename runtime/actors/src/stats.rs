@@ -12,9 +12,9 @@ pub struct Stats {
     pub bad_frames: u64,
     /// Messages and replies that could not be decoded, such as those nested too deeply.
     pub bad_payloads: u64,
-    /// Messages from other hosts for an actor that is absent or does not accept them.
+    /// Messages from other hosts for an actor that is absent, or does not accept them from their sender.
     pub refused_messages: u64,
-    /// Incoming connections that failed over a certificate, a protocol version or a greeting.
+    /// Incoming connections that failed over a certificate, a protocol version, a greeting or a limit.
     pub refused_connections: u64,
     /// Links that were established, by either end.
     pub links_opened: u64,

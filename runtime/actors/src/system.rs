@@ -10,8 +10,9 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Accepted, Actor, ActorRef, Capabilities, HostName, Identity, Peer, SendError, SpawnError,
-    StartError, Stats, VirtualSocket,
+    Accepted, Actor, ActorRef, Capabilities, Gate, HostName, Identity, Limits, Peer, SendError,
+    SpawnError, StartError, Stats, VirtualSocket,
+    certificates::Warden,
     life::Factory,
     mailbox::{AnyMailbox, Launch, Mailbox},
     net::Links,
@@ -34,13 +35,19 @@ pub struct SystemConfig {
     pub relays: Vec<HostName>,
     /// What it tells each peer that it has. It warns of a host that lacks any of them.
     pub capabilities: Capabilities,
+    /// The hosts that renew its certificate, and tell it of revocations.
+    pub parents: Vec<HostName>,
+    /// Whom it links with.
+    pub gate: Gate,
+    /// How many connections it takes, and how fast.
+    pub limits: Limits,
 }
 
 impl SystemConfig {
     /// For a system that does not listen and knows of no other.
     pub fn new(identity: Identity) -> Self {
-        let capabilities = Capabilities::default();
-        Self { identity, bind: None, peers: Vec::new(), relays: Vec::new(), capabilities }
+        let (bind, peers, relays, capabilities, parents, gate, limits) = Default::default();
+        Self { identity, bind, peers, relays, capabilities, parents, gate, limits }
     }
 }
 
@@ -90,7 +97,10 @@ impl System {
     /// Gives this host's actor `name` up to 2 s to empty its mailbox, then drops it and frees the
     /// name. Returns whether there was one.
     pub async fn stop_actor(&self, name: &str) -> bool {
-        let mailbox = self.mailbox(name.as_bytes()).ok().filter(|_| name != Registrar::NAME);
+        let mailbox = self
+            .mailbox(name.as_bytes())
+            .ok()
+            .filter(|_| ![Registrar::NAME, Warden::NAME].contains(&name));
         let Some(mailbox) = mailbox else { return false };
         mailbox.close();
         mailbox.vitals().ended.cancelled().await;
@@ -161,7 +171,12 @@ impl System {
 
     /// Who this system is.
     pub fn identity(&self) -> &Peer {
-        &self.0.identity
+        self.0.identity.peer()
+    }
+
+    /// What its certificate proves now.
+    pub fn credentials(&self) -> crate::Credentials {
+        self.0.identity.credentials()
     }
 
     /// The address that it listens on, or `None` if it only dials out.
@@ -183,6 +198,14 @@ impl System {
 
     pub(crate) fn new(shared: Shared) -> Self {
         Self(Arc::new(shared))
+    }
+
+    pub(crate) fn papers(&self) -> &Identity {
+        &self.0.identity
+    }
+
+    pub(crate) fn parents(&self) -> &[HostName] {
+        &self.0.parents
     }
 
     pub(crate) fn links(&self) -> &Links {
@@ -226,7 +249,8 @@ impl fmt::Debug for System {
 
 /// It holds no socket and no actor, so a handle that outlives shutdown keeps neither alive.
 pub(crate) struct Shared {
-    pub(crate) identity: Peer,
+    pub(crate) identity: Identity,
+    pub(crate) parents: Vec<HostName>,
     pub(crate) local_address: Option<SocketAddr>,
     /// Keyed by the name's bytes, as frames give it.
     pub(crate) directory: DashMap<Box<[u8]>, Arc<dyn AnyMailbox>, RandomState>,

@@ -13,6 +13,7 @@ use tracing::{dispatcher, subscriber::NoSubscriber};
 
 use crate::{
     StartError, System, SystemConfig, VirtualSocket,
+    certificates::Warden,
     net::{Links, Network, Socket},
     registrar::Registrar,
     system::Shared,
@@ -89,7 +90,8 @@ fn assemble(
     let (links, dial_queues) = Links::new(&config);
     let (launches, mut launch_queue) = mpsc::unbounded_channel();
     let system = System::new(Shared {
-        identity: config.identity.peer().clone(),
+        identity: config.identity.clone(),
+        parents: config.parents.clone(),
         local_address: config.bind.and(socket.address()),
         directory: Default::default(),
         links,
@@ -101,8 +103,9 @@ fn assemble(
         stopped,
     });
     let network = Network::start(system.clone(), config, socket, dial_queues)?;
-    // It fails only if the system is stopping already.
+    // These fail only if the system is stopping already.
     let _ = system.spawn(Registrar::NAME, Registrar);
+    let _ = system.spawn(Warden::NAME, Warden);
 
     let handle = system.clone();
     let serve = async move {

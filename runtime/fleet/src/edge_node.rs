@@ -22,7 +22,6 @@ use crate::{
     pods::{Pods, Size, Starter, Threads},
     poller::{Ingest, Progress, StateChanged, Stored},
     registration::stay_registered,
-    roster::is_host,
     service::claims::{Claim, Claims, Reserve, Room, Survey},
     standing::Site,
     status::ListSensors,
@@ -90,6 +89,7 @@ impl EdgeNode {
         let (name, workshop) =
             (site.seat.name().to_owned(), Workshop::new(config, pod_limit, &site, gauge));
         let (area, zone) = (config.area.clone(), config.zone.clone());
+        let limit = site.limits.time;
         let shelf = Shelf { site, area, zone, sinks: OpenSinks::default() };
         let backlog = Arc::new(Backlog::new(config.queue, pod_limit));
         Self {
@@ -98,7 +98,7 @@ impl EdgeNode {
             jadelet,
             sensors,
             offers,
-            admission: Admission::new(home),
+            admission: Admission::new(home).within(limit),
             claims: Claims::new(config.reservable * pod_limit as f64),
             pods: Box::new(Threads::new(pod_limit, backlog.clone(), shelf, starter)),
             backlog,
@@ -215,7 +215,8 @@ impl Actor for EdgeNode {
 
 impl Handler<Task> for EdgeNode {
     fn handle(&mut self, task: Task, reply: Reply<Task>, context: &mut Context<Self>) {
-        if !is_host(reply.sender(), self.jadelet.host()) || *task.cluster != *self.cluster {
+        let Some(reply) = reply.only_from(self.jadelet.host()) else { return };
+        if *task.cluster != *self.cluster {
             return reply.send(Err(Setback::Refused));
         }
         let lane = task.service.clone().map_or(Lane::Jobs, Lane::Service);
@@ -230,26 +231,24 @@ impl Handler<Task> for EdgeNode {
 
 impl Handler<Survey> for EdgeNode {
     fn handle(&mut self, Survey { service }: Survey, reply: Reply<Survey>, _: &mut Context<Self>) {
-        if is_host(reply.sender(), self.jadelet.host()) {
-            let lane = Lane::Service(service.clone());
-            reply.send(Room {
-                pod_limit: self.pod_limit,
-                pods: self.pods.census(&lane).running,
-                other_load: self.claims.other_load(&service),
-                spare_load: self.claims.spare_load(&service),
-                service_time: self.backlog.service_time(&lane),
-            });
-        }
+        let Some(reply) = reply.only_from(self.jadelet.host()) else { return };
+        let lane = Lane::Service(service.clone());
+        reply.send(Room {
+            pod_limit: self.pod_limit,
+            pods: self.pods.census(&lane).running,
+            other_load: self.claims.other_load(&service),
+            spare_load: self.claims.spare_load(&service),
+            service_time: self.backlog.service_time(&lane),
+        });
     }
 }
 
 impl Handler<Reserve> for EdgeNode {
     fn handle(&mut self, reserve: Reserve, reply: Reply<Reserve>, _: &mut Context<Self>) {
-        if is_host(reply.sender(), self.jadelet.host()) {
-            let agrees = self.claims.set(&reserve.service, reserve.claim);
-            self.resize();
-            reply.send(agrees);
-        }
+        let Some(reply) = reply.only_from(self.jadelet.host()) else { return };
+        let agrees = self.claims.set(&reserve.service, reserve.claim);
+        self.resize();
+        reply.send(agrees);
     }
 }
 
@@ -284,17 +283,26 @@ impl Handler<StateChanged> for EdgeNode {
 }
 
 impl Handler<ListSensors> for EdgeNode {
-    fn handle(&mut self, _: ListSensors, reply: Reply<ListSensors>, _: &mut Context<Self>) {
-        if is_host(reply.sender(), self.jadelet.host()) {
-            let statuses = self.sensors.iter().map(|(name, sensor)| SensorStatus {
-                name: name.clone(),
-                simulated: sensor.is_simulated,
-                state: sensor.state.borrow().clone(),
-                latest: sensor.readings.latest(),
-                read: sensor.progress.read,
-                rejected: sensor.progress.rejected.clone(),
+    fn handle(
+        &mut self,
+        ListSensors { is_admin }: ListSensors,
+        reply: Reply<ListSensors>,
+        _: &mut Context<Self>,
+    ) {
+        let Some(reply) = reply.only_from(self.jadelet.host()) else { return };
+        let is_shown =
+            |name: &String| is_admin || self.offers.iter().any(|offer| offer.sensor == *name);
+        let statuses =
+            self.sensors.iter().filter(|(name, _)| is_shown(name)).map(|(name, sensor)| {
+                SensorStatus {
+                    name: name.clone(),
+                    simulated: sensor.is_simulated,
+                    state: sensor.state.borrow().clone(),
+                    latest: sensor.readings.latest(),
+                    read: sensor.progress.read,
+                    rejected: sensor.progress.rejected.clone(),
+                }
             });
-            reply.send(statuses.collect());
-        }
+        reply.send(statuses.map(|it| if is_admin { it } else { it.without_details() }).collect());
     }
 }

@@ -1,6 +1,6 @@
 //! Fork and join, the same at the Master and at a Jadelet.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use jadeflow_actors::Handler;
@@ -24,7 +24,11 @@ use crate::{
 pub(crate) const MAX_JOBS: usize = 4096;
 
 /// Bounds the jobs in a role.
-pub(crate) struct Admission(Arc<Semaphore>, Drain);
+pub(crate) struct Admission {
+    places: Arc<Semaphore>,
+    drain: Drain,
+    longest: Duration,
+}
 
 /// A job's place in a role, and its time there.
 pub(crate) struct Ticket {
@@ -43,12 +47,22 @@ pub(crate) struct Joined {
 
 impl Admission {
     pub fn new(home: &Home) -> Self {
-        Self(Arc::new(Semaphore::new(MAX_JOBS)), home.intake.clone())
+        Self {
+            places: Arc::new(Semaphore::new(MAX_JOBS)),
+            drain: home.intake.clone(),
+            longest: Budget::MAX_TIMEOUT,
+        }
+    }
+
+    /// Gives no job more time than this.
+    pub fn within(self, longest: Duration) -> Self {
+        Self { longest, ..self }
     }
 
     pub fn admit(&self, budget: Budget) -> Result<Ticket, Setback> {
-        let place = self.0.clone().try_acquire_owned().map_err(|_| Setback::Overloaded)?;
-        let busy = (!self.1.has_begun()).then(|| self.1.busy());
+        let place = self.places.clone().try_acquire_owned().map_err(|_| Setback::Overloaded)?;
+        let busy = (!self.drain.has_begun()).then(|| self.drain.busy());
+        let budget = budget.within(self.longest);
         Ok(Ticket { received: Instant::now(), budget, _place: place, _busy: busy })
     }
 }

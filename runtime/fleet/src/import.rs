@@ -1,10 +1,10 @@
 //! Adds readings from a client to a node's sensor, by way of its cluster.
 
-use jadeflow_actors::{Context, Handler, Message, Peer, Reply};
+use jadeflow_actors::{Context, Handler, Message, Reply};
 use jadeflow_flow::{Batch, Error, Timestamp, reading, unknown};
 use serde::{Deserialize, Serialize};
 
-use crate::{Jadelet, Refusal, Role, edge_node::EdgeNode, off_thread, roster::is_host};
+use crate::{Jadelet, Refusal, Role, access::is_admin, edge_node::EdgeNode, off_thread};
 
 /// Has a node commit readings. One that it has already changes nothing, and a new value for a series
 /// and time replaces the old one.
@@ -27,9 +27,7 @@ impl Message for Import {
 
 impl Handler<Import> for Jadelet {
     fn handle(&mut self, import: Import, reply: Reply<Import>, context: &mut Context<Self>) {
-        if *reply.sender() != Peer::Client {
-            return reply.send(Err(Refusal::Invalid("only a client may import".to_owned())));
-        }
+        let Some(reply) = reply.only_if(is_admin) else { return };
         let Some(member) = self.nodes.members().get(&import.node) else {
             let cause = unknown("node", &import.node, self.nodes.members().keys());
             return reply.send(Err(Refusal::Invalid(cause)));
@@ -44,9 +42,7 @@ impl Handler<Import> for Jadelet {
 
 impl Handler<Import> for EdgeNode {
     fn handle(&mut self, import: Import, reply: Reply<Import>, context: &mut Context<Self>) {
-        if !is_host(reply.sender(), self.jadelet.host()) {
-            return reply.send(Err(Refusal::Invalid("only its cluster may ask a node".to_owned())));
-        }
+        let Some(reply) = reply.only_from(self.jadelet.host()) else { return };
         let Import { sensor, readings, .. } = import;
         let stored = match self.check(&sensor, &readings) {
             Ok(()) => self.sensors[&sensor].readings.clone(),

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
-use jadeflow_actors::{Accepted, Actor, Context, Handler, Inside, Peer, Reply};
+use jadeflow_actors::{Accepted, Actor, Context, Handler, Inside, Reply};
 use jadeflow_flow::{Error, Registry};
 use jadeflow_schedule::Urgency;
 use jadeflow_topology::Topology;
@@ -11,6 +11,7 @@ use tokio::{sync::watch, time::timeout};
 
 use crate::{
     Import, ListNodes, ListShares, Master, Metrics, NodeStatus, Offer, Retire, Role, Setback,
+    access::{MEMBER, is_admin, is_client},
     edge_node::EdgeNode,
     fork::{self, Admission},
     home::Home,
@@ -19,7 +20,7 @@ use crate::{
     off_thread,
     offer::Offers,
     registration::{HEARTBEAT, PATIENCE, Register, stay_registered},
-    roster::{self, Member, Roster, Tier, is_host},
+    roster::{self, Member, Roster, Tier},
     service::allocation::{self, Allocate, Release, Share, Shortfall},
     status::ListSensors,
     tasks::{Fired, KeepTask, ListTasks, RunTask, Scheduler},
@@ -55,7 +56,12 @@ impl Jadelet {
         let mut jadelet = Self {
             name: name.to_owned(),
             master_host: topology.master.clone().unwrap_or_default(),
-            nodes: Roster::open(store, (&Self::actor_name(name), crate::Seat::Node), seeds)?,
+            nodes: Roster::open(
+                store,
+                (&Self::actor_name(name), crate::Seat::Node),
+                &[MEMBER, name],
+                seeds,
+            )?,
             summary: watch::Sender::default(),
             relay: Relay::new(name, topology),
             registry: scheduler.site.registry.clone(),
@@ -172,36 +178,31 @@ impl Actor for Jadelet {
 
 impl Handler<Task> for Jadelet {
     fn handle(&mut self, task: Task, reply: Reply<Task>, context: &mut Context<Self>) {
-        if !is_host(reply.sender(), &self.master_host) {
-            return reply.send(Err(Setback::Refused));
-        }
+        let Some(reply) = reply.only_from(&self.master_host) else { return };
         context.spawn_inside(async |jadelet| reply.send_when(run(jadelet, task)).await);
     }
 }
 
 impl Handler<Allocate> for Jadelet {
     fn handle(&mut self, request: Allocate, reply: Reply<Allocate>, context: &mut Context<Self>) {
-        if is_host(reply.sender(), &self.master_host) {
-            context.spawn_inside(async |jadelet| reply.send(allocate(jadelet, request).await));
-        }
+        let Some(reply) = reply.only_from(&self.master_host) else { return };
+        context.spawn_inside(async |jadelet| reply.send(allocate(jadelet, request).await));
     }
 }
 
 impl Handler<Release> for Jadelet {
     fn handle(&mut self, release: Release, reply: Reply<Release>, context: &mut Context<Self>) {
-        if is_host(reply.sender(), &self.master_host) {
-            self.drop_shares(|service, _| *service == *release.service.name);
-            let nodes = self.nodes.targets(&release.selections, context.system());
-            context.then(allocation::release_on(nodes, release.service), |_, (), _| reply.send(()));
-        }
+        let Some(reply) = reply.only_from(&self.master_host) else { return };
+        self.drop_shares(|service, _| *service == *release.service.name);
+        let nodes = self.nodes.targets(&release.selections, context.system());
+        context.then(allocation::release_on(nodes, release.service), |_, (), _| reply.send(()));
     }
 }
 
 impl Handler<ListShares> for Jadelet {
     fn handle(&mut self, _: ListShares, reply: Reply<ListShares>, _: &mut Context<Self>) {
-        if *reply.sender() == Peer::Client {
-            reply.send(self.shares.iter().map(|(service, share)| share.status(service)).collect());
-        }
+        let Some(reply) = reply.only_if(is_client) else { return };
+        reply.send(self.shares.iter().map(|(service, share)| share.status(service)).collect());
     }
 }
 
@@ -219,22 +220,27 @@ impl Handler<Retire> for Jadelet {
 
 impl Handler<ListNodes> for Jadelet {
     fn handle(&mut self, _: ListNodes, reply: Reply<ListNodes>, context: &mut Context<Self>) {
-        if *reply.sender() != Peer::Client {
-            return;
-        }
+        let Some(reply) = reply.only_if(is_client) else { return };
+        let is_admin = reply.credentials().is_none_or(is_admin);
         let status = |(name, member): (&String, &Member)| {
             let node =
                 member.is_up().then(|| EdgeNode::at(context.system(), &member.record.host, name));
             let (name, host) = (name.clone(), member.record.host.clone());
             let area = member.record.offers.first().map(|offer| offer.area.clone());
+            let system = context.system().clone();
             async move {
-                let sensors =
-                    async { timeout(HEARTBEAT, node?.ask(ListSensors)).await.ok()?.ok() }.await;
+                let report = async {
+                    let node = node?;
+                    tokio::try_join!(node.ask(ListSensors { is_admin }), system.expiry_of(&host))
+                        .ok()
+                };
+                let (sensors, expires) = timeout(HEARTBEAT, report).await.ok().flatten().unzip();
                 NodeStatus {
                     name,
                     host,
                     area,
                     up: sensors.is_some(),
+                    expires,
                     sensors: sensors.unwrap_or_default(),
                 }
             }

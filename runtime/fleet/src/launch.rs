@@ -121,7 +121,7 @@ impl Launch<'_> {
             let site = self.site(Seat::Cluster(name.clone()), host, home);
             let tasks = self.tasks.iter().filter(|(cluster, _)| cluster == name).map(|it| &it.1);
             let scheduler = Scheduler::open((self.system, &site, metrics), cluster, tasks)?;
-            self.spawn(&site.seat.to_string(), Porter::new(&scheduler.results, host))?;
+            self.spawn(&site.seat.to_string(), Porter::new(&scheduler.results, name, host))?;
             let jadelet = Jadelet::open(name, topology, home, scheduler, metrics.clone())?;
             self.keeper(site, topology.master.clone(), jadelet.nodes.watch())?;
             self.spawn(name, jadelet)?;
@@ -201,7 +201,10 @@ impl Launch<'_> {
         let site = Site { cluster, shelf, registry, commits: commits.subscribe(), ..site };
         let shared = (home, nodes.starter.clone(), nodes.gauge.clone());
         let edge = EdgeNode::new(node, jadelet, sensors, (site.clone(), commits), shared);
-        self.spawn(&site.seat.to_string(), Porter::new(&edge.workshop.results, cluster_host))?;
+        self.spawn(
+            &site.seat.to_string(),
+            Porter::new(&edge.workshop.results, &node.cluster, cluster_host),
+        )?;
         self.keeper(site, Some(cluster_host.clone()), watch::Sender::default().subscribe())?;
         let edge = self.spawn(name, edge)?;
 
@@ -263,6 +266,7 @@ impl Launch<'_> {
             registry: self.registry.clone(),
             declared: self.declared.clone(),
             outputs: self.topology.outputs(host).into(),
+            limits: self.topology.hosts[host].limits,
             shelf: Arc::default(),
             commits: watch::Sender::default().subscribe(),
         }

@@ -8,6 +8,7 @@
 //!
 //! Actors share one thread with the network, so they hand the disk and users' code to other threads.
 
+mod access;
 mod backlog;
 mod clock;
 mod collector;
@@ -41,6 +42,7 @@ use jadeflow_actors::{ActorRef, System};
 use jadeflow_flow::Error;
 
 pub use self::metrics::Metrics;
+pub use access::{Duties, client_applicant, owner_applicant};
 pub use depot::rejects;
 pub use gateway::{Gateway, Write, WriteError};
 pub use import::Import;

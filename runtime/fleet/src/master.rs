@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use jadeflow_actors::{Accepted, Actor, Context, Handler, Inside, Message, Peer, Reply};
+use jadeflow_actors::{Accepted, Actor, Context, Handler, Inside, Reply};
 use jadeflow_flow::{Error, Job, Plan, Registry, Selection};
 use jadeflow_schedule::Budget;
 use jadeflow_topology::Topology;
@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use crate::{
     Answer, Call, ClusterStatus, Deploy, Jadelet, ListClusters, ListServices, Metrics, Offer,
     Query, Refusal, Retire, Role, Seat, Setback, Undeploy,
+    access::{CLUSTER, is_admin, is_client},
     fork::{self, Admission},
     home::Home,
     job::Task,
@@ -47,7 +48,8 @@ impl Master {
             let nodes = topology.nodes.values().filter(|node| node.cluster == *name);
             (name.clone(), cluster.host.clone(), nodes.flat_map(Offer::all_of).collect())
         });
-        let clusters = Roster::open(store, (&Self::actor_name(Self::NAME), Seat::Cluster), seeds)?;
+        let clusters =
+            Roster::open(store, (&Self::actor_name(Self::NAME), Seat::Cluster), &[CLUSTER], seeds)?;
         let catalogue = Catalogue::open(store, declared)?;
         Ok(Self { clusters, catalogue, registry, metrics, admission: Admission::new(home) })
     }
@@ -143,15 +145,6 @@ async fn call(master: &Inside<Master>, call: Call) -> Result<Answer, Refusal> {
     outcome.map(|answer| Answer { slo: Some(slo), ..answer })
 }
 
-/// A node's certificate is no licence to read other owners' sensors.
-fn from_client<T, M: Message<Reply = Result<T, Refusal>>>(reply: Reply<M>) -> Option<Reply<M>> {
-    if *reply.sender() == Peer::Client {
-        return Some(reply);
-    }
-    reply.send(Err(Refusal::Invalid("only a client may run jobs".to_owned())));
-    None
-}
-
 impl Role for Master {
     const KIND: &'static str = "master";
 }
@@ -177,7 +170,7 @@ impl Actor for Master {
 
 impl Handler<Query> for Master {
     fn handle(&mut self, query: Query, reply: Reply<Query>, context: &mut Context<Self>) {
-        let Some(reply) = from_client(reply) else { return };
+        let Some(reply) = reply.only_if(is_client) else { return };
         context.spawn_inside(async move |master| {
             reply.send_when(run(master, query.plan, query.budget, None)).await;
         });
@@ -186,14 +179,14 @@ impl Handler<Query> for Master {
 
 impl Handler<Call> for Master {
     fn handle(&mut self, message: Call, reply: Reply<Call>, context: &mut Context<Self>) {
-        let Some(reply) = from_client(reply) else { return };
+        let Some(reply) = reply.only_if(is_client) else { return };
         context.spawn_inside(async |master| reply.send_when(call(master, message)).await);
     }
 }
 
 impl Handler<Deploy> for Master {
     fn handle(&mut self, definition: Deploy, reply: Reply<Deploy>, context: &mut Context<Self>) {
-        let Some(reply) = from_client(reply) else { return };
+        let Some(reply) = reply.only_if(is_admin) else { return };
         context.spawn_inside(async |master| {
             let name = definition.name.clone();
             let outcome = admission::deploy(master, definition).await;
@@ -209,7 +202,7 @@ impl Handler<Deploy> for Master {
 
 impl Handler<Undeploy> for Master {
     fn handle(&mut self, message: Undeploy, reply: Reply<Undeploy>, context: &mut Context<Self>) {
-        let Some(reply) = from_client(reply) else { return };
+        let Some(reply) = reply.only_if(is_admin) else { return };
         context.spawn_inside(async move |master| {
             reply.send(admission::undeploy(master, &message.name).await)
         });
@@ -230,21 +223,19 @@ impl Handler<Retire> for Master {
 
 impl Handler<ListClusters> for Master {
     fn handle(&mut self, _: ListClusters, reply: Reply<ListClusters>, _: &mut Context<Self>) {
-        if *reply.sender() == Peer::Client {
-            let statuses = self.clusters.members().iter().map(|(name, member)| ClusterStatus {
-                name: name.clone(),
-                up: member.is_up(),
-                offers: member.record.offers.iter().cloned().collect(),
-            });
-            reply.send(statuses.collect());
-        }
+        let Some(reply) = reply.only_if(is_client) else { return };
+        let statuses = self.clusters.members().iter().map(|(name, member)| ClusterStatus {
+            name: name.clone(),
+            up: member.is_up(),
+            offers: member.record.offers.iter().cloned().collect(),
+        });
+        reply.send(statuses.collect());
     }
 }
 
 impl Handler<ListServices> for Master {
     fn handle(&mut self, _: ListServices, reply: Reply<ListServices>, _: &mut Context<Self>) {
-        if *reply.sender() == Peer::Client {
-            reply.send(self.catalogue.services.values().map(Service::status).collect());
-        }
+        let Some(reply) = reply.only_if(is_client) else { return };
+        reply.send(self.catalogue.services.values().map(Service::status).collect());
     }
 }

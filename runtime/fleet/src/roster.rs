@@ -44,6 +44,8 @@ pub(crate) struct Roster {
     /// The members, for the Keeper beside this tier.
     published: watch::Sender<Members>,
     seat: fn(String) -> Seat,
+    /// What a member's role begins with. Its name follows.
+    scope: Vec<String>,
 }
 
 pub(crate) struct Member {
@@ -78,6 +80,7 @@ impl Roster {
     pub fn open(
         store: &Store,
         (owner, seat): (&str, fn(String) -> Seat),
+        scope: &[&str],
         seeds: impl Iterator<Item = (String, String, Offers)>,
     ) -> Result<Self, Error> {
         let record_prefix = format!("roster/1/{owner}/");
@@ -92,7 +95,9 @@ impl Roster {
         }
         let (store, disk_turn, started) = (store.clone(), Arc::default(), Instant::now());
         let published = watch::Sender::default();
-        let roster = Self { members, store, record_prefix, disk_turn, started, published, seat };
+        let scope = scope.iter().map(|part| (*part).to_owned()).collect();
+        let roster =
+            Self { members, store, record_prefix, disk_turn, started, published, seat, scope };
         roster.publish();
         Ok(roster)
     }
@@ -192,6 +197,8 @@ pub(crate) fn register<T: Tier>(
     context: &mut Context<T>,
 ) {
     let (Register { name, offers }, roster) = (message, tier.roster());
+    let role = [&roster.scope[..], std::slice::from_ref(&name)].concat();
+    let Some(reply) = reply.only_if(|sender| sender.has(&role)) else { return };
     let host = match admit::<T::Member>(roster, &name, reply.sender()) {
         Ok(host) => host,
         Err(reason) => return reply.send(Err(Refusal::Invalid(reason))),
@@ -241,9 +248,9 @@ pub(crate) fn retire<T: Tier>(
     reply: Reply<Retire>,
     context: &mut Context<T>,
 ) {
+    let Some(reply) = reply.only_if(crate::access::is_admin) else { return };
     let (Retire { name }, roster, kind) = (message, tier.roster(), T::Member::KIND);
     let objection = match roster.members.get(&name) {
-        _ if *reply.sender() != Peer::Client => "only a client may retire a member".to_owned(),
         None => unknown(kind, &name, roster.members.keys()),
         Some(member) if member.is_up() => format!("{kind} {name} is running; stop it first"),
         Some(_) => {

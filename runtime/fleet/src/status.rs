@@ -1,6 +1,9 @@
 //! What each tier tells a client of itself. Only a Jadelet names nodes.
 
-use std::{fmt, time::Duration};
+use std::{
+    fmt,
+    time::{Duration, SystemTime},
+};
 
 use jadeflow_actors::Message;
 use jadeflow_flow::{Area, Rejects, Timestamp};
@@ -51,12 +54,17 @@ pub struct NodeStatus {
     pub area: Option<Area>,
     /// Whether it answered just now.
     pub up: bool,
+    /// When the certificate of its host expires, if it is up.
+    pub expires: Option<SystemTime>,
     /// Its sensors, if it is up.
     pub sensors: Vec<SensorStatus>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct ListSensors;
+pub(crate) struct ListSensors {
+    /// If not, sensors that are not shared are left out, and so is the text of rejects and failures.
+    pub is_admin: bool,
+}
 
 impl Message for ListSensors {
     const NAME: &'static str = "status.sensors/1";
@@ -78,6 +86,17 @@ pub struct SensorStatus {
     pub read: u64,
     /// Rows of its source that could not be read.
     pub rejected: Rejects,
+}
+
+impl SensorStatus {
+    /// Without the texts that may quote its readings, or name its device.
+    pub(crate) fn without_details(mut self) -> Self {
+        if let SensorState::Failed(cause) | SensorState::Ailing(cause) = &mut self.state {
+            *cause = "only an admin is told why".to_owned();
+        }
+        self.rejected.first.clear();
+        self
+    }
 }
 
 /// How a sensor's source is doing.

@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use bytesize::ByteSize;
 use jadeflow_actors::Reply;
 use jadeflow_flow::{
     Area, Error, Job, Selection, Timestamp, Zone,
@@ -119,7 +120,15 @@ fn contribute(
     }
     let expired_before = shelf.feed(&mut job, scans, go_on)?;
     let coverage = Coverage::of_node(shelf.area.clone(), expired_before);
-    Ok(Contribution { partial: job.into_partial()?, coverage })
+    let partial = job.into_partial()?;
+    check_result(partial.bytes(), shelf.site.limits.result)?;
+    Ok(Contribution { partial, coverage })
+}
+
+pub(crate) fn check_result(bytes: usize, limit: u64) -> Result<(), Error> {
+    let refusal =
+        || Error::Limit(format!("a subtask on this host may give at most {}", ByteSize(limit)));
+    (bytes as u64 <= limit).then_some(()).ok_or_else(refusal)
 }
 
 impl Shelf {

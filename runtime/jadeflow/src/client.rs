@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use jadeflow_actors::{Actor, ActorRef, Handler, Message, Peer};
+use jadeflow_actors::{Actor, ActorRef, Handler, Message};
 use jadeflow_fleet::{Jadelet, Master, ParameterServer, Retire, Role, Roll, Undeploy};
 use jadeflow_flow::unknown;
 
@@ -12,9 +12,9 @@ use crate::{
 };
 
 /// How long a host has to answer anything but a job.
-const PATIENCE: Duration = Duration::from_secs(3);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(3);
 
-/// A connection to a fleet, under the client certificate. Clones share it.
+/// A connection to a fleet, under a client certificate. Clones share it.
 #[derive(Clone)]
 pub struct Client {
     pub(crate) system: Arc<OwnedSystem>,
@@ -27,8 +27,9 @@ impl Client {
     pub async fn connect(topology: &Topology) -> Result<Self, Error> {
         let no_master = || format!("{} has no [master] to ask", topology.file().display());
         let host = topology.master.as_ref().ok_or_else(|| Error::Invalid(no_master()))?;
-        let system =
-            Arc::new(OwnedSystem::start(topology, Peer::Client, None, Default::default()).await?);
+        let system = Arc::new(OwnedSystem::of_client(topology).await?);
+        // A command may end before its system gets round to this, which also reports a failure.
+        _ = system.renew_if_due().await;
         let master = Master::at(&system, host, Master::NAME);
         Ok(Self { system, topology: Arc::new(topology.clone()), master })
     }

@@ -1,55 +1,82 @@
 //! A fleet's identities, and the actor systems that prove them.
 
-use std::{collections::BTreeSet, net::SocketAddr, ops::Deref};
+use std::{collections::BTreeSet, ops::Deref};
 
-use jadeflow_actors::{Authority, Capabilities, HostName, Identity, Peer, System, SystemConfig};
+use jadeflow_actors::{Capabilities, HostName, Identity, Peer, System, SystemConfig};
+use jadeflow_fleet::Duties;
 
-use crate::{Error, Topology};
+use crate::{Error, Holder, Topology};
 
-/// Makes the authority, and a certificate for each host and for clients. Keeps what exists.
-///
-/// Returns those that got a new certificate.
-pub fn issue_certificates(topology: &Topology) -> Result<Vec<Peer>, Error> {
-    let authority = Authority::open_or_create(topology.certificates())?;
-    let mut issued = Vec::new();
-    for peer in topology.hosts.keys().map(|name| Peer::host(name.as_str())).chain([Peer::Client]) {
-        if authority.issue(&peer)? {
-            issued.push(peer);
+/// Reads an identity, from the topology if that is its bundle. A host's must grant all its roles.
+pub(crate) fn load(topology: &Topology, peer: &Peer) -> Result<Identity, Error> {
+    let folder = topology.certificates();
+    if let Some(bundle) = &topology.bundle {
+        match (&bundle.holder, peer) {
+            (Holder::Owner(_), _) => {}
+            (Holder::Host(own), Peer::Host(host)) if *own == **host => {
+                bundle.papers.install(&folder, peer)?
+            }
+            (Holder::Reader(_) | Holder::Admin(_), Peer::Client) => {
+                bundle.papers.install(&folder, peer)?
+            }
+            (holder, _) => {
+                let file = topology.file().display();
+                return Err(Error::Invalid(format!(
+                    "{file} is the bundle of {holder}, and no use to {peer}"
+                )));
+            }
         }
     }
-    Ok(issued)
+    let identity = Identity::load(folder, peer)?;
+    let Peer::Host(host) = peer else { return Ok(identity) };
+    let (roles, credentials) =
+        (Duties::of(topology, host).applicant().roles, identity.credentials());
+    match roles.iter().find(|role| !credentials.has(role)) {
+        Some(role) => Err(Error::Failed(format!(
+            "the certificate of {peer} lacks the role {}; `jadeflow certs` or `jadeflow bundle {host}` makes one that has it",
+            role.join("/")
+        ))),
+        None => Ok(identity),
+    }
 }
 
 /// An actor system that stops when it is dropped.
 pub(crate) struct OwnedSystem(System);
 
 impl OwnedSystem {
+    pub async fn of_client(topology: &Topology) -> Result<Self, Error> {
+        Self::start(topology, load(topology, &Peer::Client)?, Capabilities::default()).await
+    }
+
     pub async fn start(
         topology: &Topology,
-        peer: Peer,
-        bind: Option<SocketAddr>,
+        identity: Identity,
         capabilities: Capabilities,
     ) -> Result<Self, Error> {
-        let identity = Identity::load(topology.certificates(), &peer)?;
         let addresses = topology.hosts.iter();
         let peers = addresses
             .filter_map(|(name, host)| Some((name.as_str().into(), host.address.clone()?)));
-        let (peers, relays) = (peers.collect(), relays_of(topology, &peer));
-        let config =
-            SystemConfig { bind, peers, relays, capabilities, ..SystemConfig::new(identity) };
+        let mut config =
+            SystemConfig { peers: peers.collect(), capabilities, ..SystemConfig::new(identity) };
+        if let Peer::Host(host) = config.identity.peer().clone() {
+            let duties = Duties::of(topology, &host);
+            (config.bind, config.relays) =
+                (topology.hosts[&*host].bind, relays_of(topology, &host));
+            (config.parents, config.gate) = (duties.parents(), duties.gate());
+        } else {
+            config.parents.extend(topology.master.as_deref().map(HostName::from));
+        }
         Ok(Self(System::start(config).await?))
     }
 }
 
 /// A host relays through the hosts of its nodes' clusters.
-fn relays_of(topology: &Topology, peer: &Peer) -> Vec<HostName> {
-    let Peer::Host(host) = peer else { return Vec::new() };
+fn relays_of(topology: &Topology, host: &str) -> Vec<HostName> {
     // A Jadelet that looked for a missing node by way of the Master's host would give its name away.
-    let has_cluster = topology.clusters.values().any(|cluster| cluster.host == **host);
+    let has_cluster = topology.clusters.values().any(|cluster| cluster.host == host);
     let is_barred = |relay: &str| has_cluster && topology.master.as_deref() == Some(relay);
     let parents = topology.nodes_on(host).map(|(_, node)| &*topology.clusters[&node.cluster].host);
-    let parents =
-        BTreeSet::from_iter(parents.filter(|relay| **relay != **host && !is_barred(relay)));
+    let parents = BTreeSet::from_iter(parents.filter(|relay| *relay != host && !is_barred(relay)));
     parents.into_iter().map(HostName::from).collect()
 }
 

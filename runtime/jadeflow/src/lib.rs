@@ -39,6 +39,7 @@ mod actor_metrics;
 mod aggregation;
 mod answer;
 mod app;
+mod authority;
 mod client;
 mod commands;
 mod error;
@@ -62,12 +63,12 @@ use std::time::Duration;
 pub use aggregation::*;
 pub use answer::{Answer, Missing};
 pub use app::App;
+pub use authority::{Bundle, issue_certificates, make_bundle, revoke};
 pub use client::Client;
 pub use error::Error;
 pub use forecast::Forecast;
 pub use graph::*;
 pub use host::{Host, HostBuilder};
-pub use identity::issue_certificates;
 pub use jadeflow_actors as actors;
 pub use jadeflow_connectors::{contract, feed};
 pub use jadeflow_derive::Row;
@@ -88,7 +89,7 @@ pub use jadeflow_schedule::{
     Basis, Prediction, Slo,
     placement::{Class, Tier},
 };
-pub use jadeflow_topology::{Contract, PodConfig, Problem, Problems, Topology};
+pub use jadeflow_topology::{Contract, Holder, PodConfig, Problem, Problems, Topology};
 pub use job::Job;
 pub use load::{Load, LoadReport};
 pub use metrics;

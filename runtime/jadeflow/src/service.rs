@@ -7,7 +7,9 @@ use jadeflow_fleet::Deploy;
 use jadeflow_flow::Scope;
 use jadeflow_topology::{Contract, ServiceConfig};
 
-use crate::{Answer, Client, Error, Graph, PodConfig, Registry, Slo, job, scope::scope_methods};
+use crate::{
+    Answer, Client, Error, Graph, PodConfig, Registry, Slo, Topology, job, scope::scope_methods,
+};
 
 /// A graph that a fleet is to run as a job again and again, with pods set aside for it.
 ///
@@ -71,15 +73,23 @@ impl Service {
         self
     }
 
-    pub(crate) fn load(
+    pub(crate) fn declared(
+        topology: &Topology,
         name: &str,
-        config: &ServiceConfig,
         registry: &Registry,
     ) -> Result<Self, Error> {
-        let graph = Graph::load(&config.graph)?.with(registry.clone());
+        let config = &topology.services[name];
+        Ok(Self::configured(
+            name,
+            config,
+            Graph::from(topology.graph(&config.graph)?).with(registry.clone()),
+        ))
+    }
+
+    pub(crate) fn configured(name: &str, config: &ServiceConfig, graph: Graph) -> Self {
         let (area, contract) =
             (config.area.as_ref().map(ToString::to_string), config.contract.clone());
-        Ok(Self { name: name.to_owned(), graph, area, contract })
+        Self { name: name.to_owned(), graph, area, contract }
     }
 
     /// Checks its graph, and reads the files that go along with it.

@@ -1,8 +1,9 @@
 //! A fleet's state, gathered from each tier in turn, since none knows it all.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::SystemTime};
 
-use futures_util::future::{join_all, join3, join4};
+use futures_util::future::{join_all, join3, join5};
+use jadeflow_actors::Peer;
 use jadeflow_fleet::{
     DescribeModel, ListClusters, ListNodes, ListServices, ListShares, ListTasks, ParameterServer,
     Role,
@@ -10,7 +11,8 @@ use jadeflow_fleet::{
 
 use crate::{
     Client, Error, GraphStatus, ModelStatus, NodeStatus, Offer, ServiceStatus, ShareStatus,
-    TaskStatus, Workload, client::ask,
+    TaskStatus, Topology, Workload,
+    client::{PATIENCE, ask},
 };
 
 /// A fleet's state.
@@ -23,6 +25,8 @@ pub struct Status {
     pub services: Vec<ServiceStatus>,
     /// The graphs that keep running, from the Master and the clusters that told.
     pub graphs: BTreeMap<String, GraphStatus>,
+    /// When the certificate of this client expires, and that of each host that has told.
+    pub certificates: BTreeMap<Peer, SystemTime>,
     /// The topology's models, each with its state or why its server did not tell.
     pub models: BTreeMap<String, Result<ModelStatus, Error>>,
 }
@@ -63,10 +67,29 @@ impl Status {
             async move { (name, ask(&server, DescribeModel).await) }
         });
         let services = ask(&client.master, ListServices);
-        let (clusters, services, graphs, models) =
-            join4(join_all(clusters), services, client.graphs(), join_all(models)).await;
+        let Topology { master, clusters: configs, models: servers, .. } = &*client.topology;
+        let hosts =
+            configs.values().map(|it| &it.host).chain(servers.values().map(|it| &it.server));
+        let superiors = hosts.chain(master).map(async |host| {
+            let expiry = tokio::time::timeout(PATIENCE, client.system.expiry_of(host)).await;
+            Some((Peer::host(host.as_str()), expiry.ok()?.ok()?))
+        });
+        let (clusters, services, graphs, models, superiors) = join5(
+            join_all(clusters),
+            services,
+            client.graphs(),
+            join_all(models),
+            join_all(superiors),
+        )
+        .await;
         let graphs = graphs.into_iter().flat_map(|(_, graphs)| graphs).collect();
-        Ok(Self { clusters, services: services?, graphs, models: models.into_iter().collect() })
+        let (services, models) = (services?, models.into_iter().collect());
+        let mut status = Self { clusters, services, graphs, certificates: BTreeMap::new(), models };
+        let nodes =
+            status.nodes().filter_map(|node| Some((Peer::host(&*node.host), node.expires?)));
+        let own = (Peer::Client, client.system.credentials().expires());
+        status.certificates = nodes.chain(superiors.into_iter().flatten()).chain([own]).collect();
+        Ok(status)
     }
 
     /// A service's pods in the clusters whose Jadelets told.

@@ -65,7 +65,11 @@ impl Task {
 
     /// The one that a topology has under this name.
     pub fn declared(topology: &Topology, name: &str) -> Result<Self, Error> {
-        Self::declared_with_unset(topology, name).map(|(task, _)| task)
+        let absent = || Error::Invalid(unknown("task", name, topology.tasks.keys()));
+        let config = topology.tasks.get(name).ok_or_else(absent)?;
+        let mut file = topology.graph(&config.graph)?;
+        file.excuse_sinks();
+        Ok(Self { is_declared: true, ..Self::of_file(name, file, config.terms.as_ref())? })
     }
 
     /// Runs it at this period.
@@ -134,18 +138,6 @@ impl Task {
         }
         let terms = file.judge(mistakes.or_ok(own.or(terms.cloned())))?;
         Ok(Self::new(name, &file.into(), terms))
-    }
-
-    /// Also gives the settings of its sinks that name a variable which is not set here.
-    pub(crate) fn declared_with_unset(
-        topology: &Topology,
-        name: &str,
-    ) -> Result<(Self, Mistakes), Error> {
-        let absent = || Error::Invalid(unknown("task", name, topology.tasks.keys()));
-        let config = topology.tasks.get(name).ok_or_else(absent)?;
-        let mut file = GraphFile::load(&config.graph)?;
-        let unset = file.excuse_sinks();
-        Ok((Self { is_declared: true, ..Self::of_file(name, file, config.terms.as_ref())? }, unset))
     }
 
     pub(crate) fn draft(&self) -> Draft {

@@ -137,6 +137,11 @@ impl Budget {
         self.timeout.min(Self::MAX_TIMEOUT)
     }
 
+    /// The same, with a timeout of at most `longest`.
+    pub fn within(self, longest: Duration) -> Self {
+        Self { timeout: self.timeout.min(longest), ..self }
+    }
+
     /// The budget of each of `fanout` parts that start after `elapsed`.
     ///
     /// A job ends with its slowest part. If `fanout` independent parts are each in time with

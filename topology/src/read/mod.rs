@@ -9,14 +9,15 @@ use std::{
     sync::Arc,
 };
 
+use jadeflow_actors::Authority;
 use jadeflow_connectors::{SensorSource, influx::InfluxSource};
 use jadeflow_flow::{
     Length, Mistake, Mistakes, OpenSource, Registry, Settings, reading::Kind, unknown,
 };
 
 use crate::{
-    ClusterConfig, HostConfig, ModelConfig, NodeConfig, Problem, Problems, RetentionConfig,
-    SensorConfig, ServiceConfig, TaskConfig, Token, Topology, document::Document,
+    Bundle, ClusterConfig, HostConfig, LimitsConfig, ModelConfig, NodeConfig, Problem, Problems,
+    RetentionConfig, SensorConfig, ServiceConfig, TaskConfig, Token, Topology, document::Document,
 };
 
 pub(crate) const NAME_RULE: &str = "a name is 1 to 63 ASCII letters, digits, '_' or '-'";
@@ -46,7 +47,19 @@ pub(crate) fn topology(
         let is_elsewhere = source.files().iter().any(|file| !file.exists());
         try_source(node, sensor, source, if is_elsewhere { &mut warnings } else { &mut mistakes });
     }
-    for unset in &document.unset.0 {
+    // A node whose template cannot be applied would lack much else.
+    for flawed in &document.mistakes.0 {
+        let is_spoilt =
+            |it: &Mistake| it.path.starts_with(&flawed.path[..flawed.path.len().min(2)]);
+        mistakes.0.retain(|mistake| !is_spoilt(mistake));
+    }
+    mistakes.0.extend(document.mistakes.0.iter().cloned());
+    for unset in document
+        .unset
+        .0
+        .iter()
+        .filter(|it| !it.message.contains("${site.") || document.mistakes.0.is_empty())
+    {
         mistakes.0.retain(|mistake| mistake.path != unset.path);
         warnings.0.retain(|warning| warning.path != unset.path);
         let list = if concerns_one_host(unset) { &mut warnings } else { &mut mistakes };
@@ -82,6 +95,8 @@ struct Reader {
     registry: Registry,
     known_hosts: Vec<String>,
     fleet_name: String,
+    /// Whether the file is known to leave out nodes.
+    is_slice: bool,
     /// What feeds have claimed, by host, each with the feed.
     claims: BTreeMap<(String, String), String>,
     hosts: Vec<String>,
@@ -106,7 +121,21 @@ impl Reader {
         if self.hosts.is_empty() {
             settings.refuse_table("a topology needs a [hosts.NAME] table");
         }
-        if !settings.has("master") {
+        let bundle = document
+            .written
+            .get("bundle")
+            .and_then(|it| settings.check("bundle", Bundle::read(it)));
+        self.is_slice = document.written.get("bundle").is_some();
+        let lifetime = settings.optional("certificate_lifetime").filter(|lifetime: &Length| {
+            let is_sound = (Length::seconds(2)..=Length::seconds(3650 * 86_400)).contains(lifetime);
+            settings
+                .check(
+                    "certificate_lifetime",
+                    is_sound.then_some(()).ok_or("must be from 2s to 3650d"),
+                )
+                .is_some()
+        });
+        if !settings.has("master") && !self.is_slice {
             let warning = "there is no [master], so this file can run nodes only";
             self.warnings.add(&[""; 0], warning);
         }
@@ -129,6 +158,9 @@ impl Reader {
                 Some(self.folder.join(s.required::<PathBuf>("graph")?))
             }),
             tasks: named(settings, "tasks", |_, s| TaskConfig::read(s, &self.folder)),
+            certificate_lifetime: lifetime.unwrap_or(Authority::USUAL_LIFETIME.into()),
+            bundle,
+            authority: None,
             state: self.folder.join(".jadeflow"),
             document: document.clone(),
         })
@@ -159,6 +191,7 @@ impl Reader {
             http: settings.optional("http"),
             token: Token::read(settings),
             retention: settings.table("retention", RetentionConfig::read).unwrap_or_default(),
+            limits: settings.table("limits", LimitsConfig::read).unwrap_or_default(),
         })
     }
 
@@ -184,7 +217,8 @@ impl Reader {
         nodes: &mut BTreeMap<String, NodeConfig>,
     ) -> Option<ModelConfig> {
         let server = self.listening_host(settings, "server");
-        let model = ModelConfig::read(settings, server, &self.nodes_of_sensor)?;
+        let known = if self.is_slice { &BTreeMap::new() } else { &self.nodes_of_sensor };
+        let model = ModelConfig::read(settings, server, known)?;
         let Some(published) = &model.publish else { return Some(model) };
         for (name, node) in nodes.iter_mut().filter(|(name, n)| model.includes(name, &n.sensors)) {
             let sensor = SensorConfig {

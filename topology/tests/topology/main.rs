@@ -5,4 +5,5 @@ mod files;
 mod mistakes;
 mod settings;
 mod support;
+mod templates;
 mod variables;

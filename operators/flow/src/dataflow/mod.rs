@@ -41,6 +41,8 @@ pub(crate) struct Stream {
     pub schema: Schema,
     readers: Vec<Reader>,
     lineage: Option<Lineage>,
+    /// How many of its rows one of each source's may become, joins apart.
+    growth: usize,
 }
 
 #[derive(Clone, Copy)]

@@ -13,6 +13,8 @@ use crate::{
 
 /// The most sources, steps and sinks in one plan.
 const MAX_STEPS: usize = 256;
+/// Work stops only between two batches, so steps that multiply each other's rows could hold a pod for ever.
+const MAX_GROWTH: usize = 1 << 14;
 
 impl Dataflow {
     /// Builds whatever can be built, so that one mistake hides few others. A source has no schema if
@@ -28,6 +30,7 @@ impl Dataflow {
             mistakes.add(&["steps"], format!("a graph has at most {MAX_STEPS} steps"));
             return None;
         }
+        let limit = StateLimit(limit.0.min(registry.limit.0));
         check_names(plan, mistakes);
         let (streams, stages, sinks, watermarks) = Default::default();
         let mut dataflow = Self { streams, stages, sources: Vec::new(), sinks, watermarks };
@@ -63,7 +66,7 @@ impl Dataflow {
     }
 
     fn add_stream(&mut self, name: String, schema: Schema) -> usize {
-        self.streams.push(Stream { name, schema, readers: Vec::new(), lineage: None });
+        self.streams.push(Stream { name, schema, readers: Vec::new(), lineage: None, growth: 1 });
         self.watermarks.push(Timestamp::MIN);
         self.streams.len() - 1
     }
@@ -100,7 +103,17 @@ impl Dataflow {
         let Step { id, operator: name, parameters, .. } = step;
         let definition = format!("{name}/{} {parameters} of {}", entry.version, columns.join(", "));
 
+        let growth = inputs.iter().map(|at| self.streams[*at].growth).sum::<usize>();
+        let growth = growth.saturating_mul(operator.growth());
+        if growth > MAX_GROWTH {
+            mistakes.add(
+                &["steps", id],
+                format!("one row may become at most {MAX_GROWTH} on its way here"),
+            );
+            return None;
+        }
         let output = self.add_stream(id.clone(), operator.schema().clone());
+        self.streams[output].growth = growth;
         let is_row_by_row = inputs.len() == 1 && operator.placement() == Placement::Local;
         self.streams[output].lineage = sensor
             .filter(|_| is_row_by_row)
@@ -108,8 +121,9 @@ impl Dataflow {
         let mut late_streams = Vec::new();
         for (input, (stream, schema)) in inputs.iter().zip(schemas).enumerate() {
             self.streams[*stream].readers.push(Reader::Stage { index: self.stages.len(), input });
-            late_streams
-                .push(self.add_stream(late_name(id, input), Schema { time: None, ..schema }));
+            let late = self.add_stream(late_name(id, input), Schema { time: None, ..schema });
+            self.streams[late].growth = self.streams[*stream].growth;
+            late_streams.push(late);
         }
         self.stages.push(Stage {
             id: id.clone(),

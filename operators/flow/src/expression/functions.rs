@@ -30,6 +30,9 @@ pub(super) enum Kernel {
     SplitPart,
 }
 
+/// Each of a chain of steps could otherwise double a text.
+const MAX_CONCAT_BYTES: usize = 16 << 10;
+
 /// The orderings for which a comparison is true.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Comparison {
@@ -209,8 +212,11 @@ impl Kernel {
             Self::Recase(change) => Texts::from_iter(first.texts().iter().map(change)).into(),
             Self::Concat => {
                 let joined = |row| {
+                    let length = arguments.iter().filter_map(|c| c.get(row).text()).map(str::len);
+                    let fits = length.sum::<usize>() <= MAX_CONCAT_BYTES;
+                    let parts = arguments.iter().filter(move |_| fits);
                     fmt::from_fn(move |f| {
-                        arguments.iter().try_for_each(|c| write!(f, "{}", c.get(row)))
+                        parts.clone().try_for_each(|c| write!(f, "{}", c.get(row)))
                     })
                     .to_string()
                 };

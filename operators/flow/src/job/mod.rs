@@ -27,6 +27,13 @@ use crate::{
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Partial(Vec<ByteBuf>);
 
+impl Partial {
+    /// Its size.
+    pub fn bytes(&self) -> usize {
+        self.0.iter().map(|state| state.len()).sum()
+    }
+}
+
 /// One tier's share of a job.
 pub struct Job {
     built: Sourced,

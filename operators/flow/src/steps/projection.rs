@@ -182,6 +182,10 @@ impl Operator for FlatMap {
         &self.0[0].schema
     }
 
+    fn growth(&self) -> usize {
+        self.0.len()
+    }
+
     fn process(&mut self, _: usize, batch: Batch, output: &mut Output) -> Result<(), Error> {
         let share = BATCH_ROWS / self.0.len();
         for start in (0..batch.len()).step_by(share) {

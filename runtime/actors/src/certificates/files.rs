@@ -6,12 +6,17 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use rustls::pki_types::pem::PemObject;
+use pem::{EncodeConfig, LineEnding, Pem};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 
-use super::CertificateError;
-use crate::{Peer, is_valid_host_name};
+use super::{CertificateError, Chain, Subject};
+use crate::is_valid_host_name;
 
-/// The paths of a certificate and its key.
+pub(super) const REVOKED: &str = "revoked.pem";
+pub(super) const PUBLIC: u32 = 0o644;
+const PRIVATE: u32 = 0o600;
+
+/// The paths of some certificates and of their key.
 #[derive(Debug)]
 pub(super) struct Pair {
     pub(super) certificate: PathBuf,
@@ -19,35 +24,79 @@ pub(super) struct Pair {
 }
 
 impl Pair {
-    pub(super) fn of_authority(dir: &Path) -> Self {
-        Self::named(dir, "ca")
+    pub(super) fn of_root(dir: &Path, key_dir: &Path) -> Self {
+        Self { certificate: dir.join("ca.pem"), key: key_dir.join("ca.key") }
     }
 
-    pub(super) fn of_peer(dir: &Path, peer: &Peer) -> Result<Self, CertificateError> {
-        match peer {
-            Peer::Client => Ok(Self::named(dir, "client")),
-            Peer::Host(host) if is_valid_host_name(host) => {
-                Ok(Self::named(&dir.join("hosts"), host))
-            }
-            Peer::Host(host) => Err(CertificateError::BadHostName(host.clone())),
-        }
+    pub(super) fn of_deputy(dir: &Path, key_dir: &Path) -> Self {
+        Self { certificate: dir.join("deputy.pem"), key: key_dir.join("deputy.key") }
     }
 
-    /// The certificate goes last, so that a crash never leaves one without its key.
-    pub(super) fn write(&self, certificate: &str, key: &str) -> Result<(), CertificateError> {
-        write_atomically(&self.key, key, 0o600).map_err(at(&self.key))?;
-        write_atomically(&self.certificate, certificate, 0o644).map_err(at(&self.certificate))
+    pub(super) fn of(dir: &Path, subject: &Subject) -> Result<Self, CertificateError> {
+        let (folder, name) = match subject {
+            Subject::Client(None) => ("", &"client".into()),
+            Subject::Client(Some(name)) => ("clients", name),
+            Subject::Host(name) => ("hosts", name),
+            Subject::Deputy(name) => ("deputies", name),
+        };
+        let [certificate, key] =
+            ["pem", "key"].map(|it| dir.join(folder).join(format!("{name}.{it}")));
+        is_valid_host_name(name)
+            .then_some(Self { certificate, key })
+            .ok_or(CertificateError::BadHostName(name.clone()))
     }
 
-    fn named(dir: &Path, stem: &str) -> Self {
-        Self { certificate: dir.join(format!("{stem}.pem")), key: dir.join(format!("{stem}.key")) }
+    pub(super) fn write(
+        &self,
+        chain: &[CertificateDer<'_>],
+        key: &PrivateKeyDer<'_>,
+    ) -> Result<(), CertificateError> {
+        self.write_text(&to_pem(chain), &pem_of("PRIVATE KEY", key.secret_der()))
+    }
+
+    /// The certificates go last, so that a crash never leaves new ones without their key.
+    pub(super) fn write_text(&self, chain: &str, key: &str) -> Result<(), CertificateError> {
+        write_text(&self.key, key, PRIVATE)?;
+        write_text(&self.certificate, chain, PUBLIC)
     }
 }
 
-/// Reads the first PEM section of type `T`. `what` names that type for the error.
-pub(super) fn read_pem<T: PemObject>(path: &Path, what: &str) -> Result<T, CertificateError> {
-    let text = fs::read(path).map_err(at(path))?;
-    T::from_pem_slice(&text).map_err(|_| invalid(path, format!("does not hold a PEM {what}")))
+pub(super) fn read_text(path: &Path) -> Result<String, CertificateError> {
+    Ok(String::from_utf8_lossy(&fs::read(path).map_err(at(path))?).into_owned())
+}
+
+pub(super) fn read_chain(path: &Path) -> Result<Chain, CertificateError> {
+    let chain = Some(from_pem(&read_text(path)?)).filter(|chain| !chain.is_empty());
+    chain.ok_or_else(|| invalid(path, "does not hold a PEM certificate"))
+}
+
+pub(super) fn read_key(path: &Path) -> Result<PrivateKeyDer<'static>, CertificateError> {
+    let key = PrivateKeyDer::from_pem_slice(read_text(path)?.as_bytes());
+    key.map_err(|_| invalid(path, "does not hold a PEM private key"))
+}
+
+pub(super) fn write_chain(
+    path: &Path,
+    chain: &[CertificateDer<'_>],
+) -> Result<(), CertificateError> {
+    write_text(path, &to_pem(chain), PUBLIC)
+}
+
+pub(super) fn write_text(path: &Path, text: &str, mode: u32) -> Result<(), CertificateError> {
+    write_atomically(path, text, mode).map_err(at(path))
+}
+
+/// It is empty if any part is garbled.
+pub(super) fn from_pem(text: &str) -> Chain {
+    CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<_, _>>().unwrap_or_default()
+}
+
+pub(super) fn to_pem(chain: &[CertificateDer<'_>]) -> String {
+    chain.iter().map(|certificate| pem_of("CERTIFICATE", certificate)).collect()
+}
+
+fn pem_of(label: &str, der: &[u8]) -> String {
+    pem::encode_config(&Pem::new(label, der), EncodeConfig::new().set_line_ending(LineEnding::LF))
 }
 
 /// Creates `dir`, and keeps other writers out of it until the result is dropped.

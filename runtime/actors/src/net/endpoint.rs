@@ -17,11 +17,14 @@ use quinn::{
 use quinn_proto::HashedConnectionIdGenerator;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use ring::hmac;
-use rustls::{client::Resumption, server::WebPkiClientVerifier, version::TLS13};
+use rustls::{client::Resumption, version::TLS13};
 use socket2::{Domain, Protocol, Type};
 
 use super::VirtualSocket;
-use crate::{Identity, StartError, certificates::crypto_provider};
+use crate::{
+    Gate, Identity, StartError,
+    certificates::{Verifier, crypto_provider},
+};
 
 /// It holds no version, because TLS could not say which two differ. The greeting does.
 const PROTOCOL: &[u8] = b"jadeflow";
@@ -41,6 +44,9 @@ const MAX_PACKET_BYTES: u16 = 6500;
 
 /// With the usual default, loopback loses packets under load. The kernel may grant less.
 const SOCKET_BUFFER_BYTES: usize = 4 << 20;
+
+/// The first packets of so many connections may wait to be accepted or refused.
+const MAX_UNJUDGED: usize = 4096;
 
 /// What an endpoint sends and receives on.
 pub(crate) struct Socket(Arc<dyn AsyncUdpSocket>);
@@ -69,13 +75,13 @@ impl From<VirtualSocket> for Socket {
 }
 
 pub(super) fn open(
-    identity: &Identity,
+    (identity, gate): (&Identity, &Gate),
     Socket(socket): Socket,
     listens: bool,
     seed: u64,
 ) -> Result<Endpoint, StartError> {
-    let (client, server) =
-        configure(identity).map_err(|problem| StartError::Tls(problem.to_string()))?;
+    let (client, server) = configure(Verifier::new(identity, gate))
+        .map_err(|problem| StartError::Tls(problem.to_string()))?;
     let (mut config, server) = (restart_proof_config(identity), listens.then_some(server));
     config.max_udp_payload_size(MAX_PACKET_BYTES).expect("QUIC allows packets of this size");
     config.rng_seed(Some(StdRng::seed_from_u64(seed).random()));
@@ -108,7 +114,7 @@ fn bind(address: SocketAddr) -> io::Result<UdpSocket> {
 /// Derives its keys from the host's own, so that after a restart the host recognises packets of
 /// its old connections and resets them at once.
 fn restart_proof_config(identity: &Identity) -> EndpointConfig {
-    let secret = hmac::Key::new(hmac::HMAC_SHA256, identity.key.secret_der());
+    let secret = hmac::Key::new(hmac::HMAC_SHA256, identity.key().secret_der());
     let reset_key = hmac::sign(&secret, b"stateless reset");
     let id_key = hmac::sign(&secret, b"connection ids");
     let id_key = u64::from_le_bytes(std::array::from_fn(|index| id_key.as_ref()[index]));
@@ -118,23 +124,21 @@ fn restart_proof_config(identity: &Identity) -> EndpointConfig {
     config
 }
 
-fn configure(identity: &Identity) -> Result<(ClientConfig, ServerConfig), Box<dyn Error>> {
-    let chain = vec![identity.certificate.clone()];
+fn configure(verifier: Arc<Verifier>) -> Result<(ClientConfig, ServerConfig), Box<dyn Error>> {
     let mut client = rustls::ClientConfig::builder_with_provider(crypto_provider())
         .with_protocol_versions(&[&TLS13])?
-        .with_root_certificates(identity.authority.clone())
-        .with_client_auth_cert(chain.clone(), identity.key.clone_key())?;
+        .dangerous()
+        .with_custom_certificate_verifier(verifier.clone())
+        .with_client_cert_resolver(verifier.clone());
     client.alpn_protocols = vec![PROTOCOL.into()];
     // The name of the host that we dial would travel in clear.
     client.enable_sni = false;
     client.resumption = Resumption::disabled();
 
-    let verifier =
-        WebPkiClientVerifier::builder_with_provider(identity.authority.clone(), crypto_provider());
     let mut server = rustls::ServerConfig::builder_with_provider(crypto_provider())
         .with_protocol_versions(&[&TLS13])?
-        .with_client_cert_verifier(verifier.build()?)
-        .with_single_cert(chain, identity.key.clone_key())?;
+        .with_client_cert_verifier(verifier.clone())
+        .with_cert_resolver(verifier);
     server.alpn_protocols = vec![PROTOCOL.into()];
     server.send_tls13_tickets = 0;
 
@@ -143,6 +147,7 @@ fn configure(identity: &Identity) -> Result<(ClientConfig, ServerConfig), Box<dy
     let transport = Arc::new(transport());
     client.transport_config(transport.clone());
     server.transport_config(transport);
+    server.max_incoming(MAX_UNJUDGED).incoming_buffer_size_total(STREAM_WINDOW_BYTES.into());
     Ok((client, server))
 }
 

@@ -2,6 +2,8 @@
 
 use quinn::{Connection, VarInt};
 
+use crate::certificates::Flaw;
+
 /// The code of a close over protocol versions, whose reason names both. It must never change.
 pub(super) const INCOMPATIBLE: VarInt = VarInt::from_u32(3);
 
@@ -10,6 +12,8 @@ pub(super) enum Goodbye {
     ShuttingDown,
     Superseded,
     BadFrame,
+    Flawed(Flaw),
+    Full,
 }
 
 impl Goodbye {
@@ -18,6 +22,8 @@ impl Goodbye {
             Self::ShuttingDown => (VarInt::from_u32(0), b"shutting down"),
             Self::Superseded => (VarInt::from_u32(1), b"replaced by a newer connection"),
             Self::BadFrame => (VarInt::from_u32(2), b"bad frame"),
+            Self::Flawed(flaw) => (VarInt::from_u32(4), flaw.in_words()[1].as_bytes()),
+            Self::Full => (VarInt::from_u32(5), b"it has too many connections"),
         }
     }
 

@@ -10,8 +10,11 @@ use rustls::{AlertDescription, pki_types::CertificateDer};
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
-use super::goodbye::{Goodbye, INCOMPATIBLE};
-use crate::{Capabilities, Peer, certificates::certified_peer, wire::codec};
+use super::{
+    Network,
+    goodbye::{Goodbye, INCOMPATIBLE},
+};
+use crate::{Capabilities, Credentials, Identity, certificates::Flaw, wire::codec};
 
 /// It changes with any change to the greeting, the streams or the layout of frames. Every version
 /// starts its first stream with this number, so that any two can tell how they differ.
@@ -33,7 +36,7 @@ pub(super) struct Greeting {
 /// A connection on which both ends have accepted each other.
 pub(super) struct Greeted {
     pub(super) connection: Connection,
-    pub(super) peer: Peer,
+    pub(super) credentials: Credentials,
     pub(super) greeting: Greeting,
     pub(super) reading: Streams<RecvStream>,
     pub(super) writing: Streams<SendStream>,
@@ -63,6 +66,8 @@ pub(super) enum HandshakeError {
     Incompatible(String),
     #[error("its greeting is malformed: {0}")]
     BadGreeting(String),
+    #[error("there are too many connections")]
+    Full,
     #[error("{0}")]
     Other(String),
 }
@@ -73,17 +78,22 @@ pub(super) enum HandshakeError {
 /// listener's greeting proves that it was accepted.
 pub(super) async fn greet(
     connecting: Connecting,
-    ours: &Greeting,
+    network: &Network,
 ) -> Result<Greeted, HandshakeError> {
     let greet = async {
         let connection = connecting.await?;
-        let peer = identify(&connection)
-            .ok_or(HandshakeError::Certificate("its certificate names no host or client"))?;
+        let credentials = identify(&connection, network.system.papers());
+        let credentials =
+            credentials.map_err(|flaw| HandshakeError::Certificate(flaw.in_words()[0]))?;
+        if connection.side().is_server() && !network.has_room_for(&credentials.key) {
+            Goodbye::Full.close(&connection);
+            return Err(HandshakeError::Full);
+        }
         let ((requests_out, replies_in), (greeting, (replies_out, requests_in))) =
-            tokio::try_join!(biased; speak(&connection, ours), listen(&connection))?;
+            tokio::try_join!(biased; speak(&connection, &network.greeting), listen(&connection))?;
         let reading = Streams { requests: requests_in, replies: replies_in };
         let writing = Streams { requests: requests_out, replies: replies_out };
-        Ok(Greeted { connection, peer, greeting, reading, writing })
+        Ok(Greeted { connection, credentials, greeting, reading, writing })
     };
     timeout(HANDSHAKE_LIMIT, greet).await.unwrap_or(Err(HandshakeError::NoAnswer))
 }
@@ -156,7 +166,10 @@ impl HandshakeError {
 
     /// Whether the fault lies with one of the two ends, and not with the network.
     pub(super) fn is_refusal(&self) -> bool {
-        matches!(self, Self::Certificate(_) | Self::Incompatible(_) | Self::BadGreeting(_))
+        matches!(
+            self,
+            Self::Certificate(_) | Self::Incompatible(_) | Self::BadGreeting(_) | Self::Full
+        )
     }
 }
 
@@ -172,18 +185,13 @@ impl From<ConnectionError> for HandshakeError {
             }
             _ => return Self::other(error),
         };
-        let is = |alert| code == TransportErrorCode::crypto(u8::from(alert));
+        let is = |alert: AlertDescription| code == TransportErrorCode::crypto(u8::from(alert));
         let either = |theirs, ours| Self::Certificate(if raised_here { theirs } else { ours });
-        // Every authority has the same name, so a foreign one shows up as a bad signature.
-        if is(UnknownCA) || is(DecryptError) {
-            either(
-                "its certificate is from another authority",
-                "it does not trust the authority that signed our certificate",
-            )
+        if let Some(flaw) = Flaw::ALL.into_iter().find(|flaw| is(flaw.for_tls().into())) {
+            let [theirs, ours] = flaw.in_words();
+            either(theirs, ours)
         } else if is(BadCertificate) {
             either("it answers as another host", "it expected another host at this address")
-        } else if is(UnsupportedCertificate) || is(CertificateUnknown) || is(CertificateExpired) {
-            either("its certificate is not valid for this use", "it refused our certificate")
         } else if is(CertificateRequired) {
             either("it has no certificate", "it refused our certificate")
         } else if is(NoApplicationProtocol) {
@@ -212,7 +220,8 @@ impl From<ReadExactError> for HandshakeError {
     }
 }
 
-fn identify(connection: &Connection) -> Option<Peer> {
-    let chain = connection.peer_identity()?.downcast::<Vec<CertificateDer>>().ok()?;
-    certified_peer(chain.first()?)
+/// TLS has checked the chain already, and keeps only that.
+fn identify(connection: &Connection, identity: &Identity) -> Result<Credentials, Flaw> {
+    let chain = connection.peer_identity().and_then(|it| it.downcast::<Vec<CertificateDer>>().ok());
+    identity.judge(&chain.ok_or(Flaw::Malformed)?)
 }

@@ -15,7 +15,7 @@ use tokio::sync::{Notify, oneshot};
 
 use super::{Path, credits::Credits, handshake::Greeting, outbound::Pace, outbox::Outboxes};
 use crate::{
-    Capabilities, MAX_FRAME_BYTES, Peer,
+    Capabilities, Credentials, MAX_FRAME_BYTES, Peer,
     faults::ThrottledWarning,
     stats::Tally,
     waiting::until,
@@ -27,8 +27,7 @@ use crate::{
 const MAX_MAILBOX_BYTES: usize = 2 * MAX_FRAME_BYTES;
 
 pub(crate) struct Link {
-    /// Proven by its certificate.
-    pub(crate) peer: Peer,
+    pub(crate) credentials: Credentials,
     pub(crate) refusals: ThrottledWarning,
     pub(crate) tally: Tally,
     pub(super) greeting: Greeting,
@@ -55,14 +54,14 @@ type Outcome = Result<Bytes, Failure>;
 
 impl Link {
     pub(super) fn new(
-        peer: Peer,
+        credentials: Credentials,
         greeting: Greeting,
         path: Path,
         dialled_by_us: bool,
         tally: Tally,
     ) -> Self {
         Self {
-            peer,
+            credentials,
             refusals: ThrottledWarning::default(),
             tally,
             greeting,
@@ -79,6 +78,11 @@ impl Link {
             askers: Mutex::default(),
             awaited: Mutex::default(),
         }
+    }
+
+    #[inline]
+    pub(crate) fn peer(&self) -> &Peer {
+        self.credentials.peer()
     }
 
     pub(crate) fn capabilities(&self) -> &Capabilities {
@@ -253,8 +257,10 @@ mod tests {
 
     #[test]
     fn a_dropped_ask_leaves_nothing_behind() {
-        let link =
-            Link::new(Peer::Client, Greeting::default(), Path::Direct, false, Tally::default());
+        let dir = tempfile::tempdir().unwrap();
+        crate::Authority::open_or_create(&dir, &dir).unwrap().issue(&Peer::Client).unwrap();
+        let client = crate::Identity::load(&dir, &Peer::Client).unwrap().credentials();
+        let link = Link::new(client, Greeting::default(), Path::Direct, false, Tally::default());
         let (link, actor) = (Arc::new(link), "probe".into());
         let pending = PendingAsk::new(link.clone(), Lane::Control, &actor);
         assert_eq!(link.askers.lock().len(), 1);

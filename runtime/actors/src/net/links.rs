@@ -82,7 +82,7 @@ impl Links {
     /// Lists a new link, and ends those that it shows to be stale: links to an earlier
     /// incarnation, and links that their dialler has given up on. Clients are never listed.
     pub(super) fn insert(&self, link: &Arc<Link>) {
-        let Peer::Host(host) = &link.peer else { return };
+        let Peer::Host(host) = link.peer() else { return };
         let mut links = self.by_host.entry(host.clone()).or_default();
         let is_stale = |old: &mut Arc<Link>| {
             old.greeting.incarnation != link.greeting.incarnation
@@ -95,7 +95,7 @@ impl Links {
     }
 
     pub(super) fn remove(&self, link: &Arc<Link>) {
-        let Peer::Host(host) = &link.peer else { return };
+        let Peer::Host(host) = link.peer() else { return };
         self.by_host.remove_if_mut(host, |_, links| {
             links.retain(|listed| !Arc::ptr_eq(listed, link));
             links.is_empty()

@@ -74,7 +74,7 @@ impl<'a> FrameReader<'a> {
         if !tracing::enabled!(target: TARGET, tracing::Level::TRACE) {
             return;
         }
-        let (sender, remote) = (&self.link.peer, plain(self.connection.remote_address()));
+        let (sender, remote) = (self.link.peer(), plain(self.connection.remote_address()));
         for payload in batch.bodies().map(<[u8]>::escape_ascii) {
             tracing::trace!(target: TARGET, %sender, %remote, %payload, "received a frame");
         }

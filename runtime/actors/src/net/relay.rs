@@ -64,7 +64,7 @@ impl Tunnel {
         while let Some(batch) = reader.next_batch().await? {
             for body in batch.bodies() {
                 let Packet { host, bytes } = Packet::parse(body)?;
-                let Peer::Host(relay) = &reader.link.peer else { continue };
+                let Peer::Host(relay) = reader.link.peer() else { continue };
                 let route = Route { relay: relay.clone(), host: host.into() };
                 if let Some(source) = self.address_of(route) {
                     let _ = self.arrivals.send((source, bytes.into())).await;
@@ -81,7 +81,7 @@ pub(super) async fn forward(mut reader: FrameReader<'_>, system: &System) -> Res
         for body in batch.bodies() {
             let Packet { host: destination, bytes } = Packet::parse(body)?;
             // Clients share one name, so no answer could find its way back to one.
-            let Peer::Host(host) = &reader.link.peer else { continue };
+            let Peer::Host(host) = reader.link.peer() else { continue };
             if pass_on(system, destination, |link| &link.relay.replies, Packet { host, bytes }) {
                 system.tally().update(|stats| stats.relayed_packets += 1);
             }

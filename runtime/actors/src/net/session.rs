@@ -26,24 +26,28 @@ pub(super) async fn establish(
     path: Path,
     connecting: Connecting,
 ) -> Result<Arc<Link>, HandshakeError> {
-    let Greeted { connection, peer, greeting, reading, writing } =
-        greet(connecting, &network.greeting).await?;
+    let Greeted { connection, credentials, greeting, reading, writing } =
+        greet(connecting, network).await?;
     let (system, dialled_by_us) = (&network.system, connection.side().is_client());
-    let link = Arc::new(Link::new(peer, greeting, path, dialled_by_us, system.tally().clone()));
+    let link =
+        Arc::new(Link::new(credentials, greeting, path, dialled_by_us, system.tally().clone()));
     announce(network, &link, &connection);
     system.links().insert(&link);
+    if !dialled_by_us {
+        *network.guests.borrow_mut().entry(link.credentials.key.clone()).or_default() += 1;
+    }
     let session = Session { network: network.clone(), link: link.clone(), connection };
     network.port(path).sessions.spawn_local(async move {
         tokio::join!(biased; session.read(reading), session.write(writing));
         if let Some(reason) = session.connection.close_reason() {
-            tracing::debug!("the link to {} ended: {reason}", session.link.peer);
+            tracing::debug!("the link to {} ended: {reason}", session.link.peer());
         }
     });
     Ok(link)
 }
 
 fn announce(network: &Network, link: &Link, connection: &Connection) {
-    let peer = &link.peer;
+    let peer = link.peer();
     network.system.tally().update(|stats| stats.links_opened += 1);
     match link.path {
         Path::Direct => {
@@ -98,7 +102,7 @@ impl Session {
         let mut readers = FuturesUnordered::from_iter(readers);
         while let Some(ending) = readers.next().await {
             let Err(bad_frame) = ending else { continue };
-            let peer = &self.link.peer;
+            let peer = self.link.peer();
             self.link.tally.update(|stats| stats.bad_frames += 1);
             let warning = format_args!("closed the link to {peer}, which sent {bad_frame}");
             self.network.bad_frames.warn(warning);
@@ -134,6 +138,10 @@ impl Session {
             _ = connection.closed() => {}
             _ = flush_when_closing => {}
             () = link.superseded.notified() => Goodbye::Superseded.close(connection),
+            flaw = network.system.papers().until_flawed(&link.credentials) => {
+                tracing::info!("closed the link to {}: {}", link.peer(), flaw.in_words()[0]);
+                Goodbye::Flawed(flaw).close(connection);
+            }
             _ = drain_all => Goodbye::ShuttingDown.close(connection),
         }
         link.close_outboxes();
@@ -145,5 +153,12 @@ impl Drop for Session {
         self.link.close_outboxes();
         self.link.fail_asks();
         self.network.system.links().remove(&self.link);
+        let (mut guests, key) = (self.network.guests.borrow_mut(), &self.link.credentials.key);
+        if let Some(links) = guests.get_mut(key).filter(|_| !self.link.dialled_by_us) {
+            *links -= 1;
+            if *links == 0 {
+                guests.remove(key);
+            }
+        }
     }
 }

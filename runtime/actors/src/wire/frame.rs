@@ -99,6 +99,8 @@ pub(crate) enum Failure {
     ReplyTooLarge = 7,
     #[error("the actor's host cannot encode it")]
     ReplyUnencodable = 8,
+    #[error("its certificate does not allow it")]
+    Forbidden = 9,
 }
 
 /// A breach of the layout. Nothing after it on the stream can be trusted.
@@ -333,6 +335,7 @@ impl<'a> Fields<'a> {
             Panicked,
             ReplyTooLarge,
             ReplyUnencodable,
+            Forbidden,
         ];
         known.into_iter().find(|failure| *failure as u8 == code).ok_or(BadFrame::Unknown)
     }

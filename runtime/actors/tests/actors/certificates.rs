@@ -20,7 +20,7 @@ fn issued() -> TempDir {
 }
 
 fn issue(dir: &Path, peer: &Peer) -> Result<bool, CertificateError> {
-    Authority::open_or_create(dir)?.issue(peer)
+    Authority::open_or_create(dir, dir)?.issue(peer)
 }
 
 /// The error's text, with paths relative to `dir`.
@@ -59,7 +59,7 @@ fn without_its_key_an_authority_only_checks() {
     assert!(!issue(dir.path(), &hub()).unwrap());
     assert_eq!(
         describe(issue(dir.path(), &Peer::Client).unwrap_err(), &dir),
-        "cannot issue a certificate for the client: the authority's key ca.key is absent"
+        "cannot sign for the client: the authority's key ca.key is absent"
     );
 }
 

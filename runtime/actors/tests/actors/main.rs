@@ -4,6 +4,7 @@
 mod bad_frames;
 mod certificates;
 mod flow_control;
+mod leases;
 mod lifecycle;
 mod links;
 mod messaging;

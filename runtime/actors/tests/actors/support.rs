@@ -107,7 +107,7 @@ impl Drop for Fleet {
 }
 
 pub fn identity_in(dir: &Path, peer: &Peer) -> Identity {
-    Authority::open_or_create(dir).unwrap().issue(peer).unwrap();
+    Authority::open_or_create(dir, dir).unwrap().issue(peer).unwrap();
     Identity::load(dir, peer).unwrap()
 }
 

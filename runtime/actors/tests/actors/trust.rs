@@ -32,7 +32,7 @@ async fn a_stranger_that_trusts_the_listener_is_still_refused() {
     let hub = fleet.listener("hub", &[]).await;
     let foreign = fleet.dir().join("foreign");
     identity_in(&foreign, &Peer::Client);
-    let ending = RawPeer::dial(fleet.dir(), &foreign, address(&hub)).await.closed().await;
+    let ending = RawPeer::dial(&foreign, address(&hub)).await.closed().await;
     assert_matches!(ending, quinn::ConnectionError::ConnectionClosed(_));
     fleet.until_logged("its certificate is from another authority").await;
 }
@@ -43,11 +43,7 @@ async fn no_other_identity_can_answer_for_a_host() {
     for impostor in [Peer::host("other"), Peer::host("Hub"), Peer::Client] {
         let listener = fleet.start(fleet.identity(&impostor), ANY_PORT.parse().ok(), &[]).await;
         let edge = fleet.dialler(Peer::host("edge"), address(&listener)).await;
-        let expected = match impostor {
-            Peer::Host(_) => "it answers as another host",
-            Peer::Client => "its certificate is not valid for this use",
-        };
-        assert_eq!(refusal(&edge).await, expected);
+        assert_eq!(refusal(&edge).await, "it answers as another host");
     }
 }
 

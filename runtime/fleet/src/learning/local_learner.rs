@@ -13,7 +13,6 @@ use super::{Delivered, Receipt, Report, Standing, Synchronise, Worker, fingerpri
 use crate::{
     Jadelet, Refusal, Role, Trouble, off_thread,
     registration::{HEARTBEAT, PATIENCE},
-    roster::is_host,
 };
 
 const MAX_WAITING_PUSHES: usize = 16;
@@ -226,13 +225,14 @@ impl Handler<Delivered> for LocalLearner {
         reply: Reply<Delivered>,
         context: &mut Context<Self>,
     ) {
-        if is_host(reply.sender(), self.jadelet.host()) {
-            // The oldest stays, since a first push has the slow slots.
-            if self.pushes.len() == MAX_WAITING_PUSHES {
-                self.pushes.pop_back();
-            }
-            self.pushes.push_back(push);
-            self.proceed(context);
+        if reply.only_from(self.jadelet.host()).is_none() {
+            return;
         }
+        // The oldest stays, since a first push has the slow slots.
+        if self.pushes.len() == MAX_WAITING_PUSHES {
+            self.pushes.pop_back();
+        }
+        self.pushes.push_back(push);
+        self.proceed(context);
     }
 }

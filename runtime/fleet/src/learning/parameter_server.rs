@@ -12,10 +12,10 @@ use tokio::time::{Instant, timeout};
 use super::{Deliver, Receipt, Relayed, Roll, Standing, fingerprint, worker::CHECKPOINT_GAP};
 use crate::{
     DescribeModel, Jadelet, Metrics, ModelStatus, Refusal, Role, Trouble,
+    access::{CLUSTER, is_admin, is_client},
     home::Home,
     off_thread,
     registration::{HEARTBEAT, PATIENCE},
-    roster::is_host,
 };
 
 /// Uploads that arrive this close together share one broadcast.
@@ -210,6 +210,7 @@ impl Actor for ParameterServer {
 
 impl Handler<Relayed> for ParameterServer {
     fn handle(&mut self, relayed: Relayed, reply: Reply<Relayed>, context: &mut Context<Self>) {
+        let Some(reply) = reply.only_if(|it| it.has(&[CLUSTER, &relayed.cluster])) else { return };
         let receipt = self.receive(relayed, reply.sender(), context);
         reply.send(receipt);
     }
@@ -222,9 +223,7 @@ impl Handler<Roll> for ParameterServer {
         reply: Reply<Roll>,
         _: &mut Context<Self>,
     ) {
-        let host = self.books.host_of_cluster.get(&cluster);
-        if *reply.sender() == Peer::Client || host.is_some_and(|host| is_host(reply.sender(), host))
-        {
+        if let Some(reply) = reply.only_if(|it| is_admin(it) || it.has(&[CLUSTER, &cluster])) {
             let is_gone =
                 |id: &_, (of, _): &mut (String, _)| *of == cluster && !aliases.contains(id);
             for (id, _) in self.books.learners.extract_if(.., is_gone) {
@@ -238,8 +237,7 @@ impl Handler<Roll> for ParameterServer {
 
 impl Handler<DescribeModel> for ParameterServer {
     fn handle(&mut self, _: DescribeModel, reply: Reply<DescribeModel>, _: &mut Context<Self>) {
-        if *reply.sender() == Peer::Client {
-            reply.send(self.status());
-        }
+        let Some(reply) = reply.only_if(is_client) else { return };
+        reply.send(self.status());
     }
 }

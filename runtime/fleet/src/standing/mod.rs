@@ -11,7 +11,7 @@
 //! | `worker`, `blueprint` | Run the part, and commit its state together with its output |
 //! | `intake`, `tap` | Feed it a node's readings |
 //! | `amender`, `archive`, `reviser` | Revise closed windows: on a node, and on the tiers above |
-//! | `outlets`, `outbox`, `delivery`, `sinks` | Keep output until it is taken, and say where sinks may write |
+//! | `outlets`, `outbox`, `delivery`, `sinks`, `quota` | Keep output until it is taken, and say where sinks may write |
 
 mod admission;
 mod amender;
@@ -23,6 +23,7 @@ mod intake;
 mod keeper;
 mod outbox;
 mod outlets;
+mod quota;
 mod reviser;
 mod roll_call;
 mod runner;

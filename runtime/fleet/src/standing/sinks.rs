@@ -8,7 +8,7 @@ use std::{
 
 use jadeflow_flow::{Error, Mistakes, OpenSink, Registry, Reject, Step, standing::Pins};
 
-use super::Site;
+use super::{Site, quota::Capped};
 
 /// A graph or a task that this host's own topology names.
 #[derive(Debug, Clone)]
@@ -70,7 +70,7 @@ fn path_of(sink: &Step) -> Option<PathBuf> {
 /// Only a sink that this host's own file describes may write where it likes. Any other came from the
 /// network, and may only write a file inside `outputs`. Nodes that all run one sink each get a folder.
 pub(crate) fn configure(
-    Site { declared, outputs, registry, .. }: &Site,
+    Site { declared, outputs, registry, limits, .. }: &Site,
     (name, node): (&str, Option<&str>),
     sink: &Step,
 ) -> Result<Box<dyn OpenSink>, Error> {
@@ -90,6 +90,9 @@ pub(crate) fn configure(
     step.take(&[Pins::KEY]);
     let mut sink = registry.configure_sink(&step, &folder, &mut mistakes);
     sink.iter_mut().zip(node).for_each(|(sink, node)| sink.set_node(node));
+    if own.is_none() {
+        sink = sink.map(|sink| Box::new(Capped::new(sink, outputs.clone(), limits.outputs)) as _);
+    }
     // These mistakes may name paths, which other tiers are not to learn.
     mistakes.or_ok(sink).map_err(|mistakes| Error::Input(mistakes.to_string()))
 }

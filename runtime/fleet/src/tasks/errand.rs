@@ -17,12 +17,12 @@ use jadeflow_schedule::placement::Class;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Failure, Made,
-    porter::{MAX_RESULT_BYTES, bytes_of},
-    task_folder,
+use super::{Failure, Made, porter::bytes_of, task_folder};
+use crate::{
+    Trouble,
+    standing::sinks,
+    subtask::{Shelf, check_result},
 };
-use crate::{Trouble, standing::sinks, subtask::Shelf};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Errand {
@@ -113,7 +113,7 @@ impl Errand {
             Since::Time(time) => time,
         };
         job.narrow(&(from..Timestamp::MAX));
-        let tables = collect(&mut job, self.plan.sinks.len());
+        let tables = collect(&mut job, self.plan.sinks.len(), shelf.site.limits.result);
 
         // The node's own settings count, whatever its Jadelet has allowed.
         let refusal = |cause| Stop::Failure(Failure::Failed(cause));
@@ -177,16 +177,14 @@ impl Errand {
 }
 
 /// Has a job keep the rows of each of its sinks.
-fn collect(job: &mut Job, sinks: usize) -> Arc<Mutex<Vec<Table>>> {
+fn collect(job: &mut Job, sinks: usize, limit: u64) -> Arc<Mutex<Vec<Table>>> {
     let empty = |sink| Table { schema: job.answer_schema(sink).clone(), batches: Vec::new() };
     let tables = Arc::new(Mutex::new(Vec::from_iter((0..sinks).map(empty))));
     let (kept, mut bytes) = (tables.clone(), 0);
     job.deliver_to(move |sink, batch| {
         bytes += batch.bytes();
         kept.lock()[sink].batches.push(batch);
-        let limit =
-            || Error::Limit(format!("a subtask may give at most {} MiB", MAX_RESULT_BYTES >> 20));
-        (bytes <= MAX_RESULT_BYTES).then_some(()).ok_or_else(limit)
+        check_result(bytes, limit)
     });
     tables
 }

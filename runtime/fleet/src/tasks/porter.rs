@@ -10,9 +10,7 @@ use std::{
 };
 
 use futures_util::{StreamExt, stream};
-use jadeflow_actors::{
-    Accepted, Actor, ActorRef, Context, Handler, Message, Peer, Reply, SendError,
-};
+use jadeflow_actors::{Accepted, Actor, ActorRef, Context, Handler, Message, Reply, SendError};
 use jadeflow_flow::{Batch, Schema, Table, Timestamp, portions};
 use jadeflow_schedule::placement::Link;
 use parking_lot::Mutex;
@@ -23,10 +21,10 @@ use tokio::{
     time::Instant,
 };
 
-use crate::{Role, Setback, roster::is_host};
+use crate::{Role, Setback, access::is_in_cluster};
 
-/// The most bytes of rows that a subtask may give.
-pub(super) const MAX_RESULT_BYTES: usize = 1 << 30;
+/// The most bytes of rows that a subtask takes as one input.
+const MAX_INPUT_BYTES: usize = 2 << 30;
 /// Results travel in portions of about this size, so that they hold up other messages only briefly.
 pub(super) const PORTION_BYTES: usize = 256 << 10;
 const PORTIONS_IN_FLIGHT: usize = 4;
@@ -41,6 +39,7 @@ pub(super) type Key = u128;
 /// One stands beside each node and each Jadelet.
 pub(crate) struct Porter {
     results: Results,
+    cluster: String,
     jadelet_host: String,
     room: Arc<Semaphore>,
 }
@@ -211,7 +210,7 @@ impl Pickup {
         while let Some(portion) = rest.next().await {
             let rows = portion?.rows;
             bytes += bytes_of(&rows);
-            table.batches.extend((bytes <= 2 * MAX_RESULT_BYTES).then_some(rows.batches)?);
+            table.batches.extend((bytes <= MAX_INPUT_BYTES).then_some(rows.batches)?);
         }
         Some(table)
     }
@@ -251,19 +250,21 @@ async fn measure(sender: ActorRef<Porter>) -> Result<(Link, Duration), SendError
 }
 
 impl Porter {
-    pub fn new(results: &Results, jadelet_host: &str) -> Self {
+    pub fn new(results: &Results, cluster: &str, jadelet_host: &str) -> Self {
         let (results, room) = (results.clone(), Arc::new(Semaphore::new(MAX_WAITING)));
-        Self { results, jadelet_host: jadelet_host.to_owned(), room }
+        Self { results, cluster: cluster.to_owned(), jadelet_host: jadelet_host.to_owned(), room }
     }
 
-    /// Answers a host when `work` is done, unless too many wait.
+    /// Answers a host of its cluster when `work` is done, unless too many wait.
     fn serve<M: Message>(
         &self,
         (reply, context): (Reply<M>, &mut Context<Self>),
         work: impl Future<Output = M::Reply> + 'static,
     ) {
-        if let (Peer::Host(_), Ok(place)) = (reply.sender(), self.room.clone().try_acquire_owned())
-        {
+        let Some(reply) = reply.only_if(|sender| is_in_cluster(sender, &self.cluster)) else {
+            return;
+        };
+        if let Ok(place) = self.room.clone().try_acquire_owned() {
             context.spawn(async {
                 reply.send_when(work).await;
                 drop(place);
@@ -304,12 +305,11 @@ impl<const BULK: bool> Handler<Fetch<BULK>> for Porter {
 
 impl Handler<Await> for Porter {
     fn handle(&mut self, Await(key): Await, reply: Reply<Await>, context: &mut Context<Self>) {
-        if is_host(reply.sender(), &self.jadelet_host) {
-            let slot = self.results.slot(key);
-            self.serve((reply, context), async move {
-                slot.wait().await.as_ref().map(|made| made.report.clone()).map_err(Failure::clone)
-            });
-        }
+        let Some(reply) = reply.only_from(&self.jadelet_host) else { return };
+        let slot = self.results.slot(key);
+        self.serve((reply, context), async move {
+            slot.wait().await.as_ref().map(|made| made.report.clone()).map_err(Failure::clone)
+        });
     }
 }
 
@@ -320,9 +320,8 @@ impl Handler<Measure> for Porter {
         reply: Reply<Measure>,
         context: &mut Context<Self>,
     ) {
-        if is_host(reply.sender(), &self.jadelet_host) {
-            self.serve((reply, context), async { measure(sender).await.ok() });
-        }
+        let Some(reply) = reply.only_from(&self.jadelet_host) else { return };
+        self.serve((reply, context), async { measure(sender).await.ok() });
     }
 }
 
@@ -333,9 +332,10 @@ impl<const BULK: bool> Handler<Probe<BULK>> for Porter {
         reply: Reply<Probe<BULK>>,
         _: &mut Context<Self>,
     ) {
-        if matches!(reply.sender(), Peer::Host(_))
-            && (bytes == 0 || BULK && PROBE_BYTES.contains(&bytes))
-        {
+        let Some(reply) = reply.only_if(|sender| is_in_cluster(sender, &self.cluster)) else {
+            return;
+        };
+        if bytes == 0 || BULK && PROBE_BYTES.contains(&bytes) {
             reply.send(ByteBuf::from(vec![0; bytes]));
         }
     }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use jadeflow_actors::{Context, Handler, Inside, Peer, Reply, System};
+use jadeflow_actors::{Context, Handler, Inside, Reply, System};
 use jadeflow_flow::{Error, Timestamp, unknown};
 use jadeflow_schedule::placement::{Class, Rule};
 use jadeflow_topology::ClusterConfig;
@@ -22,7 +22,9 @@ use super::{
     run::Run,
 };
 use crate::{
-    Jadelet, Metrics, Refusal, off_thread,
+    Jadelet, Metrics, Refusal,
+    access::{is_admin, is_client},
+    off_thread,
     standing::{Members, Site},
 };
 
@@ -202,28 +204,28 @@ fn record(site: &Site, name: &str) -> String {
 
 impl Handler<RunTask> for Jadelet {
     fn handle(&mut self, request: RunTask, reply: Reply<RunTask>, context: &mut Context<Self>) {
-        if *reply.sender() == Peer::Client {
-            context.spawn(reply.send_when(self.scheduler.clone().run_once(request)));
-        }
+        let Some(reply) = reply.only_if(|it| is_admin(it) || is_client(it) && request.is_dry)
+        else {
+            return;
+        };
+        context.spawn(reply.send_when(self.scheduler.clone().run_once(request)));
     }
 }
 
 impl Handler<KeepTask> for Jadelet {
     fn handle(&mut self, change: KeepTask, reply: Reply<KeepTask>, context: &mut Context<Self>) {
-        if *reply.sender() == Peer::Client {
-            let scheduler = self.scheduler.clone();
-            context.spawn_inside(async |jadelet| reply.send(scheduler.keep(jadelet, change).await));
-        }
+        let Some(reply) = reply.only_if(is_admin) else { return };
+        let scheduler = self.scheduler.clone();
+        context.spawn_inside(async |jadelet| reply.send(scheduler.keep(jadelet, change).await));
     }
 }
 
 impl Handler<ListTasks> for Jadelet {
     fn handle(&mut self, _: ListTasks, reply: Reply<ListTasks>, _: &mut Context<Self>) {
-        if *reply.sender() == Peer::Client {
-            let (routines, atlas) = (self.scheduler.routines.lock(), self.scheduler.atlas.lock());
-            let tasks = routines.iter().map(|(name, it)| (name.clone(), it.status())).collect();
-            reply.send(Workload { tasks, nodes: atlas.loads(), links: atlas.links() });
-        }
+        let Some(reply) = reply.only_if(is_client) else { return };
+        let (routines, atlas) = (self.scheduler.routines.lock(), self.scheduler.atlas.lock());
+        let tasks = routines.iter().map(|(name, it)| (name.clone(), it.status())).collect();
+        reply.send(Workload { tasks, nodes: atlas.loads(), links: atlas.links() });
     }
 }
 

@@ -9,7 +9,7 @@ use jadeflow_store::Follower;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use crate::{Jadelet, edge_node::EdgeNode, off_thread, roster::is_host, standing::Readable};
+use crate::{Jadelet, edge_node::EdgeNode, off_thread, standing::Readable};
 
 /// Has a node follow a sensor until this is withdrawn. Polled readings are then committed at once.
 #[derive(Serialize, Deserialize)]
@@ -97,8 +97,8 @@ async fn keep_watch(
 
 impl Handler<Watch> for EdgeNode {
     fn handle(&mut self, watch: Watch, reply: Reply<Watch>, context: &mut Context<Self>) {
-        let sensor = self.workshop.sensors.get(&watch.selection.sensor).cloned();
-        let Some(sensor) = sensor.filter(|_| is_host(reply.sender(), self.jadelet.host())) else {
+        let Some(reply) = reply.only_from(self.jadelet.host()) else { return };
+        let Some(sensor) = self.workshop.sensors.get(&watch.selection.sensor).cloned() else {
             return reply.send("the node does not share it".to_owned());
         };
         let watching = keep_watch(watch, sensor, (self.jadelet.clone(), self.commits.subscribe()));

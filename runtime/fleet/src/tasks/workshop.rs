@@ -26,7 +26,6 @@ use crate::{
     backlog::Lane,
     edge_node::EdgeNode,
     off_thread,
-    roster::is_host,
     standing::{Shelf, Site},
     subtask::{Subtask, Work},
 };
@@ -129,7 +128,8 @@ async fn perform(node: &Inside<EdgeNode>, order: Perform) -> Result<Made, Failur
 
 impl Handler<Perform> for EdgeNode {
     fn handle(&mut self, order: Perform, reply: Reply<Perform>, context: &mut Context<Self>) {
-        if is_host(reply.sender(), self.jadelet.host()) && order.cluster == self.cluster {
+        let Some(reply) = reply.only_from(self.jadelet.host()) else { return };
+        if order.cluster == self.cluster {
             let hold = self.workshop.results.hold(order.key);
             context.spawn_inside(async move |node| {
                 let work = async {
@@ -149,9 +149,7 @@ impl Handler<Describe> for EdgeNode {
         reply: Reply<Describe>,
         context: &mut Context<Self>,
     ) {
-        if !is_host(reply.sender(), self.jadelet.host()) {
-            return;
-        }
+        let Some(reply) = reply.only_from(self.jadelet.host()) else { return };
         let Workshop { description, registry, gauge, .. } = &self.workshop;
         let news = (known != Some(description.incarnation)).then(|| Description {
             code: registry.versions().collect(),

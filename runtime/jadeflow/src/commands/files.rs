@@ -7,8 +7,7 @@ use jadeflow_topology::{GraphFile, STARTER, mermaid};
 
 use super::output::{self, plural};
 use crate::{
-    Error, Graph, Registry, Service, Task, Topology, issue_certificates, job, standing,
-    topology_graphs::TopologyGraphs,
+    Error, Graph, Registry, Service, Task, Topology, job, standing, topology_graphs::TopologyGraphs,
 };
 
 pub(super) fn init(folder: &Path) -> Result<(), Error> {
@@ -58,8 +57,8 @@ pub(super) fn check(file: &Path, draws: bool, registry: Registry) -> Result<(), 
         for host in topology.clusters.values().map(|it| &it.host).chain(&topology.master) {
             TopologyGraphs::load(&topology, host, &registry)?;
         }
-        for (name, config) in &topology.services {
-            Service::load(name, config, &registry)?.definition()?;
+        for name in topology.services.keys() {
+            Service::declared(&topology, name, &registry)?.definition()?;
         }
         let Topology { hosts, clusters, nodes, models, .. } = &topology;
         let sensors = nodes.values().map(|node| node.sensors.len()).sum();
@@ -72,15 +71,4 @@ pub(super) fn check(file: &Path, draws: bool, registry: Registry) -> Result<(), 
         true => write!(out, "{chart}"),
         false => writeln!(out, "{} is valid: {contents}.", file.display()),
     })
-}
-
-pub(super) fn certs(topology: &Topology) -> Result<(), Error> {
-    let made = issue_certificates(topology)?.len();
-    let (kept, folder) = (topology.hosts.len() + 1 - made, topology.certificates());
-    eprintln!(
-        "Made {} and kept {kept}, in {}.",
-        plural(made as u64, "certificate"),
-        folder.display()
-    );
-    Ok(())
 }

@@ -1,6 +1,7 @@
 //! The commands. Each is a thin caller of the library.
 
 mod backtest;
+mod certs;
 mod demo;
 mod drift;
 mod files;
@@ -75,11 +76,18 @@ enum Command {
     },
     /// Make the authority, and a certificate for each host and for clients; keep what exists
     Certs(Fleet),
-    /// Run one host or, making certificates as needed, all of them in one process
+    /// Make one file with the identity of a host, a client or a cluster's owner, and its slice of the topology
+    Bundle(certs::BundleOptions),
+    /// Have the running fleet refuse a certificate from now on
+    Revoke(certs::RevokeOptions),
+    /// Run one host or, making certificates as needed, all of them in one process; follow changes to the topology
     Up {
         /// The host to run
         #[arg(long, value_name = "NAME")]
         host: Option<String>,
+        /// Run the host whose bundle this is
+        #[arg(long, value_name = "FILE", conflicts_with_all = ["host", "topology"])]
+        bundle: Option<PathBuf>,
         /// Believe this machine's clock, though it is behind the latest time that it has shown
         #[arg(long)]
         trust_clock: bool,
@@ -164,12 +172,15 @@ enum Command {
 /// Which fleet a command is about.
 #[derive(Args)]
 struct Fleet {
-    /// The topology file
+    /// The topology file, or a bundle
     #[arg(short, long, value_name = "FILE", default_value = "topology.toml")]
     topology: PathBuf,
     /// Where state and certificates live [default: .jadeflow beside the topology]
     #[arg(long, value_name = "DIR")]
     state: Option<PathBuf>,
+    /// Where the authority's key lives [default: authority in the state folder]
+    #[arg(long, value_name = "DIR")]
+    authority: Option<PathBuf>,
 }
 
 impl CommandLine {
@@ -180,9 +191,12 @@ impl CommandLine {
             Command::Check { file, mermaid, fleet } => {
                 files::check(&file.unwrap_or(fleet.topology), mermaid, registry)?
             }
-            Command::Certs(fleet) => files::certs(&fleet.load()?)?,
-            Command::Up { host, trust_clock, fleet } => {
-                up::up(fleet.load()?, host, trust_clock, registry).await?
+            Command::Certs(fleet) => certs::certs(&fleet.load()?)?,
+            Command::Bundle(options) => certs::bundle(options, &registry)?,
+            Command::Revoke(options) => certs::revoke(options).await?,
+            Command::Up { host, bundle, trust_clock, fleet } => {
+                let fleet = Fleet { topology: bundle.unwrap_or(fleet.topology), ..fleet };
+                up::up(&fleet, host, trust_clock, registry).await?
             }
             Command::Status { fleet, output } => {
                 status::print(&fleet.with_client(Client::status).await?, output.format)?;
@@ -204,7 +218,8 @@ impl CommandLine {
             Command::Retire { name, fleet } => {
                 fleet.with_client(async |client| client.retire(&name).await).await?;
                 eprintln!(
-                    "Retired {name}. Remove it from the topology too, or a restart brings it back."
+                    "Retired {name}. Remove it from the topology too, or a restart brings it back.\n\
+                     Its host can join again until you `jadeflow revoke` it."
                 );
             }
             Command::Run { graph, threads, format } => {
@@ -224,10 +239,8 @@ impl CommandLine {
 impl Fleet {
     fn load(&self) -> Result<Topology, Error> {
         let topology = Topology::load(&self.topology)?;
-        Ok(match &self.state {
-            Some(state) => topology.with_state(state),
-            None => topology,
-        })
+        let topology = self.state.iter().fold(topology, Topology::with_state);
+        Ok(self.authority.iter().fold(topology, Topology::with_authority))
     }
 
     async fn with_client<T>(

@@ -1,5 +1,8 @@
 //! `jadeflow status`.
 
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use jadeflow_actors::Peer;
 use serde_json::{Value, json};
 
 use super::output::{self, Format, milliseconds};
@@ -15,15 +18,16 @@ pub(super) fn print(status: &Status, format: Format) -> Result<(), Error> {
         Vec::from_iter(status.services.iter().map(|service| service_row(service, status)));
     let graphs = Vec::from_iter(status.graphs.iter().map(graph_row));
     let tasks = Vec::from_iter(status.tasks().map(task_row));
+    let certificates = Vec::from_iter(status.certificates.iter().map(certificate_row));
     if format == Format::Json {
         let clusters: Vec<_> = status.clusters.iter().map(cluster_json).collect();
         output::json(
-            &json!({ "clusters": clusters, "services": services, "graphs": graphs, "tasks": tasks, "models": models }),
+            &json!({ "clusters": clusters, "services": services, "graphs": graphs, "tasks": tasks, "models": models, "certificates": certificates }),
         )?;
     } else {
         let sensors: Vec<_> = status.clusters.iter().flat_map(sensor_rows).collect();
         output::table(&output::tabulate(&sensors), format)?;
-        for rows in [services, graphs, tasks, models]
+        for rows in [services, graphs, tasks, models, certificates]
             .iter()
             .filter(|rows| format == Format::Table && !rows.is_empty())
         {
@@ -185,6 +189,13 @@ fn graph_row((name, graph): (&String, &GraphStatus)) -> Value {
         "rejected": graph.rejected,
         "waiting_bytes": graph.waiting_bytes,
     })
+}
+
+fn certificate_row((holder, expires): (&Peer, &SystemTime)) -> Value {
+    let seconds = expires.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+    let holder =
+        if *holder == Peer::Client { "this client".to_owned() } else { holder.to_string() };
+    json!({ "certificate": holder, "expires": (Timestamp(0) + Duration::from_secs(seconds)).to_string() })
 }
 
 fn task_row((name, task): (&String, &TaskStatus)) -> Value {

@@ -4,7 +4,11 @@ use std::{net::SocketAddr, path::Path, sync::Arc};
 
 use jadeflow_actors::Peer;
 use quinn::{Connection, RecvStream, SendStream, crypto::rustls::QuicClientConfig};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use rustls::{
+    DigitallySignedStruct, SignatureScheme,
+    client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
+};
 
 use super::Fleet;
 
@@ -32,25 +36,24 @@ impl RawPeer {
     /// Opens only the first stream, and starts it with `greeting`.
     pub async fn greet(fleet: &Fleet, hub: SocketAddr, greeting: &[u8]) -> Self {
         fleet.identity(&Peer::Client);
-        let connection = Self::dial(fleet.dir(), fleet.dir(), hub).await;
+        let connection = Self::dial(fleet.dir(), hub).await;
         let (mut requests, replies) = connection.open_bi().await.unwrap();
         requests.write_all(greeting).await.unwrap();
         Self { connection, requests, replies, _other_lanes: Vec::new() }
     }
 
-    /// Trusts the authority in `trusted`, and shows the client certificate in `own`.
-    pub async fn dial(trusted: &Path, own: &Path, hub: SocketAddr) -> Connection {
-        let certificate = CertificateDer::from_pem_file(own.join("client.pem")).unwrap();
+    /// Trusts any listener, and shows the client certificate in `own`.
+    pub async fn dial(own: &Path, hub: SocketAddr) -> Connection {
+        let chain = CertificateDer::pem_file_iter(own.join("client.pem")).unwrap().flatten();
         let key = PrivateKeyDer::from_pem_file(own.join("client.key")).unwrap();
-        let mut roots = rustls::RootCertStore::empty();
-        roots.add(CertificateDer::from_pem_file(trusted.join("ca.pem")).unwrap()).unwrap();
         #[allow(deprecated, reason = "it is the provider that hosts use")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let mut tls = rustls::ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .unwrap()
-            .with_root_certificates(roots)
-            .with_client_auth_cert(vec![certificate], key)
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(Credulous))
+            .with_client_auth_cert(chain.collect(), key)
             .unwrap();
         tls.alpn_protocols = vec![b"jadeflow".into()];
         let config = quinn::ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls).unwrap()));
@@ -72,5 +75,45 @@ impl RawPeer {
                 return reply;
             }
         }
+    }
+}
+
+#[derive(Debug)]
+struct Credulous;
+
+type Verdict<T = HandshakeSignatureValid> = Result<T, rustls::Error>;
+
+impl ServerCertVerifier for Credulous {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer,
+        _: &[CertificateDer],
+        _: &ServerName,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Verdict<ServerCertVerified> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        _: &[u8],
+        _: &CertificateDer,
+        _: &DigitallySignedStruct,
+    ) -> Verdict {
+        Ok(HandshakeSignatureValid::assertion())
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        _: &[u8],
+        _: &CertificateDer,
+        _: &DigitallySignedStruct,
+    ) -> Verdict {
+        Ok(HandshakeSignatureValid::assertion())
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        vec![SignatureScheme::ECDSA_NISTP256_SHA256]
     }
 }

@@ -5,9 +5,10 @@ mod records;
 
 use std::{collections::BTreeMap, fmt, path::Path, sync::Arc};
 
-use jadeflow_actors::{Accepted, Actor, ActorRef, Context, Handler, Peer, Reply, System};
+use jadeflow_actors::{Accepted, Actor, ActorRef, Context, Handler, Reply, System};
 use jadeflow_flow::{Error, Plan, Registry, Selection, standing::Post};
 use jadeflow_store::Store;
+use jadeflow_topology::LimitsConfig;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, watch};
 
@@ -17,7 +18,12 @@ use super::{
     Version, board::Board, build_part, roll_call::RollCall, runner::Runner, worker::Worker,
 };
 use crate::{
-    Refusal, Role, clock::HostClock, drain::Drain, offer::Offers, registration::HEARTBEAT,
+    Role,
+    access::{is_admin, is_client},
+    clock::HostClock,
+    drain::Drain,
+    offer::Offers,
+    registration::HEARTBEAT,
     roster::is_host,
 };
 
@@ -47,6 +53,7 @@ pub(crate) struct Site {
     pub declared: Arc<[Declared]>,
     /// The folder for the files of other graphs.
     pub outputs: Arc<Path>,
+    pub limits: LimitsConfig,
     pub shelf: Arc<Shelf>,
     /// Changes with each commit of readings.
     pub commits: watch::Receiver<()>,
@@ -237,9 +244,11 @@ impl Actor for Keeper {
 
 impl Handler<Submit> for Keeper {
     fn handle(&mut self, message: Submit, reply: Reply<Submit>, context: &mut Context<Self>) {
-        if *reply.sender() != Peer::Client || matches!(self.site.seat, Seat::Node(_)) {
-            return reply.send(Err(Refusal::Invalid("only a client may submit graphs".to_owned())));
-        }
+        let Some(reply) =
+            reply.only_if(|it| is_admin(it) && !matches!(self.site.seat, Seat::Node(_)))
+        else {
+            return;
+        };
         context
             .spawn_inside(async |keeper| reply.send(submit(keeper, message, Origin::Client).await));
     }
@@ -247,37 +256,36 @@ impl Handler<Submit> for Keeper {
 
 impl Handler<ListGraphs> for Keeper {
     fn handle(&mut self, _: ListGraphs, reply: Reply<ListGraphs>, _: &mut Context<Self>) {
-        if *reply.sender() == Peer::Client {
-            let mut graphs = BTreeMap::new();
-            for (id, kept) in self.own() {
-                let all =
-                    graphs.entry(kept.held.graph.name.clone()).or_insert(GraphStatus::NOTHING);
-                *all = all.clone().and(self.status(id, kept));
-            }
-            let waiting = self.wanted.iter().filter_map(|(name, (_, obstacle))| {
-                Some((name.clone(), GraphStatus::failed(obstacle.clone()?)))
-            });
-            reply.send(graphs.into_iter().chain(waiting).collect());
+        let Some(reply) = reply.only_if(is_client) else { return };
+        let mut graphs = BTreeMap::new();
+        for (id, kept) in self.own() {
+            let all = graphs.entry(kept.held.graph.name.clone()).or_insert(GraphStatus::NOTHING);
+            *all = all.clone().and(self.status(id, kept));
         }
+        let waiting = self.wanted.iter().filter_map(|(name, (_, obstacle))| {
+            Some((name.clone(), GraphStatus::failed(obstacle.clone()?)))
+        });
+        reply.send(graphs.into_iter().chain(waiting).collect());
     }
 }
 
 impl Handler<Assign> for Keeper {
     fn handle(&mut self, assign: Assign, reply: Reply<Assign>, context: &mut Context<Self>) {
-        if self.parent_host.as_ref().is_some_and(|parent| is_host(reply.sender(), parent)) {
-            context.spawn_inside(async |keeper| {
-                follow(keeper, assign).await;
-                reply.send(keeper.with(|keeper, _| {
-                    let given =
-                        keeper.graphs.iter().filter(|(_, kept)| kept.held.origin == Origin::Parent);
-                    let answer = |(id, kept): (&String, &Kept)| {
-                        let Definition { revision, edition, .. } = kept.held.graph;
-                        (id.clone(), ((revision, edition), keeper.status(id, kept)))
-                    };
-                    given.map(answer).collect()
-                }));
-            });
-        }
+        let Some(reply) = reply.only_from(self.parent_host.as_deref().unwrap_or_default()) else {
+            return;
+        };
+        context.spawn_inside(async |keeper| {
+            follow(keeper, assign).await;
+            reply.send(keeper.with(|keeper, _| {
+                let given =
+                    keeper.graphs.iter().filter(|(_, kept)| kept.held.origin == Origin::Parent);
+                let answer = |(id, kept): (&String, &Kept)| {
+                    let Definition { revision, edition, .. } = kept.held.graph;
+                    (id.clone(), ((revision, edition), keeper.status(id, kept)))
+                };
+                given.map(answer).collect()
+            }));
+        });
     }
 }
 

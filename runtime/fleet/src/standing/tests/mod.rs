@@ -105,6 +105,7 @@ impl Fleet {
             Site {
                 seat,
                 cluster: None,
+                limits: Default::default(),
                 host: name.to_owned(),
                 clock: HostClock::open(&store, false).unwrap(),
                 drain: Drain::default(),
