@@ -39,6 +39,14 @@ fn the_task_runs_on_the_starter_topology_with_its_compute() {
 }
 
 #[test]
+fn the_template_makes_a_valid_site() {
+    let block =
+        include_str!("../docs/rollout.md").split("```").find_map(|b| b.strip_prefix("toml"));
+    let site = Site::with_two_nodes(block.unwrap());
+    assert!(site.run("check").succeeded().stdout.contains("5 hosts, 1 cluster, 3 nodes"));
+}
+
+#[test]
 fn each_test_that_the_guarantees_cite_exists() {
     let cited =
         include_str!("../docs/guarantees.md").lines().filter_map(|line| line.strip_prefix("- `"));

@@ -1,5 +1,7 @@
 //! Tasks that run at each period or event.
 
+use jadeflow::{Timestamp, Zone};
+
 use super::{BILL, plant, started};
 use crate::support::{Site, assert_mentions, eventually};
 
@@ -75,4 +77,38 @@ fn a_topologys_task_runs_at_the_readings_that_count_and_by_name() {
         site.path("surges.csv").exists().then_some(()).ok_or(site.read("north.log"))
     });
     assert_mentions(&grown(&site, "surges.csv", 2)[1], &["500,"]);
+}
+
+#[test]
+fn periods_and_events_give_each_reading_once() {
+    let live = "[nodes.school.sensors.live]\nsource = { type = 'simulator', meters = 1, interval = '100ms', history = '1s' }\n";
+    let site = started(plant(live));
+    let source = "sources.live = { type = 'sensor', sensor = 'live' }\nsinks.out = { type = 'file', input = 'live', path = 'out.csv' }";
+    for (name, terms) in
+        [("periods", "every = '300ms', lateness = '2s'"), ("events", "on = 'live'")]
+    {
+        site.write(
+            "task.toml",
+            &format!("task = {{ class = 'time-sensitive', deadline = '10m', {terms} }}\n{source}"),
+        );
+        site.until(&format!("submit task.toml --name {name}"), |it| it.code == 0);
+    }
+    for (name, place) in [("events", 0), ("periods", 1)] {
+        let rows = grown(&site, &format!(".jadeflow/hosts/school/outputs/task.{name}/out.csv"), 30);
+        let time = |row: &String| {
+            Timestamp::parse(row.split(',').nth(1).unwrap(), &Zone::default()).unwrap()
+        };
+        let times = Vec::from_iter(rows[1..29].iter().map(time));
+        let steps =
+            Vec::from_iter(times.windows(2).map(|pair| pair[1].nanos_since(pair[0]) / 1_000_000));
+        // A machine that stalls for longer than the lateness makes readings late, which is then counted.
+        let late =
+            site.until("status --format json", |it| it.stdout.contains("periods")).json()["tasks"]
+                [place]["late"]
+                .take();
+        assert!(
+            steps.iter().all(|step| *step == 100 || *step > 100 && late != 0),
+            "{name}: {steps:?}"
+        );
+    }
 }

@@ -34,6 +34,8 @@ pub struct TaskTerms {
     pub when: Option<String>,
     /// How far back a run reads.
     pub last: Option<Length>,
+    /// For how long after its end a period waits for readings.
+    pub lateness: Option<Length>,
     /// When a run is given up.
     pub timeout: Option<Length>,
     /// The cluster that runs it, if its graph does not tell.
@@ -50,13 +52,13 @@ impl TaskConfig {
 }
 
 impl TaskTerms {
-    const KEYS: [&str; 8] =
-        ["class", "deadline", "every", "on", "when", "last", "timeout", "cluster"];
+    const KEYS: [&str; 9] =
+        ["class", "deadline", "every", "on", "when", "last", "lateness", "timeout", "cluster"];
 
     /// Those of a task that runs once.
     pub fn of(class: Class, deadline: Option<Length>) -> Self {
-        let (every, on, when, last, timeout, cluster) = Default::default();
-        Self { class, deadline, every, on, when, last, timeout, cluster }
+        let (every, on, when, last, lateness, timeout, cluster) = Default::default();
+        Self { class, deadline, every, on, when, last, lateness, timeout, cluster }
     }
 
     pub(crate) fn read(settings: &mut Settings<'_>) -> Option<Self> {
@@ -68,6 +70,7 @@ impl TaskTerms {
             on: settings.optional("on"),
             when: settings.optional("when"),
             last: settings.optional("last"),
+            lateness: settings.optional("lateness"),
             timeout: settings.optional("timeout"),
             cluster: settings.optional("cluster"),
         };
@@ -80,6 +83,15 @@ impl TaskTerms {
     /// Whether it runs again and again.
     pub fn recurs(&self) -> bool {
         self.every.is_some() || self.on.is_some()
+    }
+
+    /// If each run is to read one period, their length and their lateness.
+    pub fn periods(&self) -> Option<(Duration, Duration)> {
+        let every = Duration::from(self.every.filter(|_| self.last.is_none())?);
+        Some((
+            every,
+            self.lateness.map_or((every / 2).min(Duration::from_secs(30)), Duration::from),
+        ))
     }
 
     /// How long a run may take.
@@ -124,6 +136,11 @@ impl TaskTerms {
                 self.when.is_none() || self.on.is_some(),
                 "when",
                 "needs `on`, to name the source that it is about",
+            ),
+            (
+                self.lateness.is_none() || self.periods().is_some(),
+                "lateness",
+                "is for a task with `every` and no `last`",
             ),
             (within(self.last, instant, Duration::MAX), "last", "must be longer than zero"),
             (

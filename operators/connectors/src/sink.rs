@@ -96,7 +96,7 @@ impl OpenSink for FileSink {
         resume: Option<&Position>,
     ) -> Result<Box<dyn Appender>, Error> {
         let Target::File(path) = &self.target else {
-            return Err(Error::at(&["path"], "a standing graph needs an ordinary file"));
+            return Err(Error::at(&["path"], "a fleet writes only ordinary files"));
         };
         self.check_can_grow()?;
         let opened = Growing::open(path, schema, self.format, resume);

@@ -9,7 +9,7 @@ use std::{
 use bytesize::ByteSize;
 use jadeflow_actors::Reply;
 use jadeflow_flow::{
-    Area, Error, Job, Selection, Timestamp, Zone,
+    Area, Batch, Error, Job, Selection, Timestamp, Zone,
     reading::{self, Conversion},
 };
 use jadeflow_run::{Intake, JobFeed};
@@ -52,6 +52,8 @@ pub(crate) struct Scan<'a> {
     /// The selection, with the unit that the tier above has settled on.
     settled: &'a Selection,
     conversion: Conversion,
+    /// The readings to use, if not all that are stored.
+    pub news: Option<Vec<Batch>>,
 }
 
 impl Subtask {
@@ -86,30 +88,41 @@ impl Subtask {
     pub fn run(self, shelf: &Shelf, finished: impl FnOnce(Duration, bool)) {
         let (started, deadline) = (Instant::now(), self.ticket.deadline());
         let finished = |was_cut| finished(started.elapsed(), was_cut);
-        let go_on = |is_abandoned: bool| match is_abandoned || Instant::now() >= deadline {
-            true => Err(Setback::TimedOut),
-            false => Ok(()),
-        };
+        // Its job watches for a withdrawal too, and has been dropped by the time it is answered.
         match self.work {
             Work::Job(task, reply) => {
-                let work = || contribute(&task, shelf, || go_on(reply.is_abandoned()));
+                let reply = Arc::new(reply);
+                let watched = reply.clone();
+                let is_wanted = move || Instant::now() < deadline && !watched.is_abandoned();
+                let work = || contribute(&task, shelf, is_wanted);
                 let outcome = catch_unwind(AssertUnwindSafe(work)).unwrap_or(Err(Setback::Failed));
                 finished(matches!(outcome, Err(Setback::TimedOut)));
-                reply.send(outcome);
+                Arc::into_inner(reply)
+                    .into_iter()
+                    .zip([outcome])
+                    .for_each(|(reply, it)| reply.send(it));
             }
             Work::Fragment(errand, done) => {
-                let outcome = errand.run(shelf, &|| Ok(go_on(done.is_closed())?));
-                finished(go_on(done.is_closed()).is_err());
-                _ = done.send(outcome);
+                let done = Arc::new(done);
+                let watched = done.clone();
+                let outcome =
+                    errand.run(shelf, move || Instant::now() < deadline && !watched.is_closed());
+                finished(done.is_closed() || Instant::now() >= deadline);
+                _ = Arc::into_inner(done).map(|done| done.send(outcome));
             }
         }
     }
 }
 
+/// Whether a subtask's answer is still awaited.
+pub(crate) trait IsWanted: Fn() -> bool + Clone + Send + Sync + 'static {}
+
+impl<F: Fn() -> bool + Clone + Send + Sync + 'static> IsWanted for F {}
+
 fn contribute(
     task: &Task,
     shelf: &Shelf,
-    go_on: impl Fn() -> Result<(), Setback>,
+    is_wanted: impl IsWanted,
 ) -> Result<Contribution, Setback> {
     let mut job = Job::new(&task.plan, &shelf.site.registry)?;
     let scans = shelf.scans(&job, &task.selections).ok_or(Setback::Refused)?;
@@ -118,11 +131,16 @@ fn contribute(
     if scans.is_empty() || scans.iter().any(leaks) {
         return Err(Setback::Refused);
     }
-    let expired_before = shelf.feed(&mut job, scans, go_on)?;
-    let coverage = Coverage::of_node(shelf.area.clone(), expired_before);
-    let partial = job.into_partial()?;
-    check_result(partial.bytes(), shelf.site.limits.result)?;
-    Ok(Contribution { partial, coverage })
+    let work = || {
+        let expired_before = shelf.feed(&mut job, scans, is_wanted.clone())?;
+        let partial = job.into_partial()?;
+        check_result(partial.bytes(), shelf.site.limits.result)?;
+        Ok(Contribution {
+            partial,
+            coverage: Coverage::of_node(shelf.area.clone(), expired_before),
+        })
+    };
+    work().map_err(|error: Error| if is_wanted() { error.into() } else { Setback::TimedOut })
 }
 
 pub(crate) fn check_result(bytes: usize, limit: u64) -> Result<(), Error> {
@@ -139,29 +157,46 @@ impl Shelf {
             let sensor = self.site.shelf.get(&wanted.sensor);
             if let Some(sensor) = sensor.filter(|sensor| sensor.offer.is_in(wanted)) {
                 let conversion = sensor.offer.conversion_to(settled.unit.as_deref())?;
-                scans.push(Scan { selection, sensor, settled, conversion });
+                scans.push(Scan { selection, sensor, settled, conversion, news: None });
             }
         }
         Some(scans)
     }
 
-    /// Gives a job its readings. Returns the time before which retention has deleted some of them.
-    pub fn feed<E: From<Error> + From<jadeflow_store::Error>>(
+    /// Gives a job its readings, and has it stop once it `is_wanted` no more. Returns the time before which
+    /// retention has deleted some of them.
+    pub fn feed(
         &self,
         job: &mut Job,
         scans: Vec<Scan<'_>>,
-        go_on: impl Fn() -> Result<(), E>,
-    ) -> Result<Option<Timestamp>, E> {
+        is_wanted: impl IsWanted,
+    ) -> Result<Option<Timestamp>, Error> {
+        job.go_on_while(is_wanted.clone());
+        let go_on = || {
+            is_wanted().then_some(()).ok_or_else(|| Error::Failed(Setback::TimedOut.to_string()))
+        };
         let (mut feed, mut intakes) = (JobFeed::new(job, &self.area), Vec::new());
         let mut expired_before = None;
-        for Scan { selection, sensor: Readable { offer, readings, .. }, settled, conversion } in
-            scans
+        for Scan {
+            selection,
+            sensor: Readable { offer, readings, .. },
+            settled,
+            conversion,
+            news,
+        } in scans
         {
-            let meaning = offer.meaning_in(settled);
-            let intake = feed.begin(selection, &self.zone, meaning, Timestamp::now())?;
+            let mut intake =
+                feed.begin(selection, &self.zone, offer.meaning_in(settled), Timestamp::now())?;
             let expired = Some(readings.expired_before()).filter(|it| *it > intake.times.start);
             expired_before = expired_before.max(expired);
-            intakes.push(pour(readings, conversion, (&mut feed, intake), &go_on)?);
+            intakes.push(match news {
+                None => pour(readings, conversion, (&mut feed, intake), go_on)?,
+                Some(news) => {
+                    let mut news =
+                        news.into_iter().map(|it| conversion.apply_to(it, reading::VALUE));
+                    news.try_for_each(|batch| feed.push(&mut intake, batch)).map(|()| intake)?
+                }
+            });
         }
         feed.finish(intakes, go_on).map(|()| expired_before)
     }
@@ -187,10 +222,4 @@ pub fn pour<E: From<Error> + From<jadeflow_store::Error>>(
         }),
     }?;
     Ok(intake)
-}
-
-impl From<jadeflow_store::Error> for Setback {
-    fn from(error: jadeflow_store::Error) -> Self {
-        jadeflow_flow::Error::from(error).into()
-    }
 }

@@ -96,6 +96,12 @@ impl Task {
         self
     }
 
+    /// For how long after its end a period waits for readings, if it is read whole.
+    pub fn lateness(mut self, length: Duration) -> Self {
+        self.terms.lateness = Some(length.into());
+        self
+    }
+
     /// When to give a run up.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.terms.timeout = Some(timeout.into());
@@ -188,7 +194,7 @@ impl Task {
                     if self.is_declared { Declared::without_secrets(sink) } else { sink.clone() };
             }
         }
-        let terms = TaskTerms { last: self.terms.last.or(self.terms.every), ..self.terms.clone() };
+        let terms = self.terms.clone();
         let definition = TaskDefinition { name: self.name.clone(), plan, terms };
         draft.explain(check_task(&definition, &registry))?;
         Ok(Prepared { definition, sinks, node_sinks })

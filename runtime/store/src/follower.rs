@@ -22,7 +22,7 @@ pub struct Follower {
 }
 
 /// How far a follower has come. Save it together with whatever was made of the readings.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Place {
     pub(crate) cursor: i64,
     /// No reading after this has been yielded.

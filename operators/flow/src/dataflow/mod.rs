@@ -7,6 +7,8 @@ mod sensors;
 mod stage;
 mod wiring;
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 pub use exposure::Exposure;
@@ -23,6 +25,9 @@ use crate::{
 
 /// Takes a batch for the sink with that number.
 pub type Deliver<'a> = dyn FnMut(usize, Batch) -> Result<(), Error> + 'a;
+
+/// Fails once the work is no longer wanted.
+pub(crate) type Check = Arc<dyn Fn() -> Result<(), Error> + Send + Sync>;
 
 /// The operators of a plan, ready for rows. It is driven from outside and never blocks.
 pub struct Dataflow {
@@ -43,12 +48,21 @@ pub(crate) struct Stream {
     lineage: Option<Lineage>,
     /// How many of its rows one of each source's may become, joins apart.
     growth: usize,
+    /// The same for all streams of a dataflow.
+    check: Option<Check>,
 }
 
 #[derive(Clone, Copy)]
 enum Reader {
     Stage { index: usize, input: usize },
     Sink(usize),
+}
+
+impl Stream {
+    #[inline]
+    fn go_on(&self) -> Result<(), Error> {
+        self.check.as_ref().map_or(Ok(()), |check| check())
+    }
 }
 
 /// The state of every operator in a dataflow.
@@ -176,6 +190,11 @@ impl Dataflow {
             }
         }
         Ok(())
+    }
+
+    /// Has `check` called before each batch that passes from step to step.
+    pub(crate) fn check_with(&mut self, check: &Check) {
+        self.streams.iter_mut().for_each(|stream| stream.check = Some(check.clone()));
     }
 
     fn downstream<'a>(&'a mut self, sinks: &'a mut Deliver) -> Downstream<'a> {

@@ -102,6 +102,7 @@ impl Output<'_> {
 
 impl Downstream<'_> {
     pub fn pass(&mut self, stream: usize, batch: Batch) -> Result<(), Error> {
+        self.streams[stream].go_on()?;
         for reader in self.streams[stream].readers.iter().filter(|_| !batch.is_empty()) {
             match *reader {
                 Reader::Sink(sink) => (self.sinks)(sink, batch.clone())?,
@@ -159,6 +160,7 @@ impl Stage {
         let mut advance = || {
             for (input, sorter) in self.sorters.iter_mut().enumerate() {
                 sorter.release(until, |rows| {
+                    output.downstream.streams[stream].go_on()?;
                     Guard::pass(&mut self.guard, &self.id, rows, |rows| {
                         self.operator.process(input, rows, &mut output)
                     })

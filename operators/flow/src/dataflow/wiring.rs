@@ -66,7 +66,14 @@ impl Dataflow {
     }
 
     fn add_stream(&mut self, name: String, schema: Schema) -> usize {
-        self.streams.push(Stream { name, schema, readers: Vec::new(), lineage: None, growth: 1 });
+        self.streams.push(Stream {
+            name,
+            schema,
+            readers: Vec::new(),
+            lineage: None,
+            growth: 1,
+            check: None,
+        });
         self.watermarks.push(Timestamp::MIN);
         self.streams.len() - 1
     }

@@ -85,6 +85,13 @@ impl Job {
         self.early = Box::new(deliver);
     }
 
+    /// Has it fail at its next batch once its result `is_wanted` no more.
+    pub fn go_on_while(&mut self, is_wanted: impl Fn() -> bool + Send + Sync + 'static) {
+        let check =
+            move || is_wanted().then_some(()).ok_or_else(|| Error::Failed("it was stopped".into()));
+        self.built.dataflow.check_with(&(std::sync::Arc::new(check) as _));
+    }
+
     /// The readings that it is about. Other methods know each by its place here.
     pub fn selections(&self) -> &[Selection] {
         &self.built.selections

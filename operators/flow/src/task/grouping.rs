@@ -46,6 +46,7 @@ impl<'a> Grouping<'a> {
             let step = &plan.sources[*source];
             match locate(selection, pins.name("sources", &step.id)) {
                 Ok(holder) => {
+                    holder.meaning.iter().try_for_each(|it| built.dataflow.accepts(*source, it))?;
                     let why = format!("it reads sensor {:?}", selection.sensor);
                     grouping.add(Item::Sensor(at), step, Some((holder.node.clone(), why)));
                     holders.push(holder);

@@ -7,7 +7,8 @@ pub use hints::Hints;
 
 use self::grouping::{Grouping, Item};
 use crate::{
-    Error, Mistakes, Plan, Registry, Selection, StateLimit, Step, job::Sourced, standing::Pins,
+    Error, Mistakes, Plan, Registry, Selection, StateLimit, Step, job::Sourced, reading::Meaning,
+    standing::Pins,
 };
 
 /// A task's plan, in pieces.
@@ -49,11 +50,13 @@ pub enum Origin {
 
 /// The node that has a sensor, and what its owner lets out.
 #[derive(Debug, Clone)]
-#[allow(missing_docs, reason = "each is the sensor's setting of that name")]
+#[allow(missing_docs, reason = "most are the sensor's settings of those names")]
 pub struct Holder {
     pub node: String,
     pub shares_rows: bool,
     pub shares_keys: bool,
+    /// What its values are, if that is known.
+    pub meaning: Option<Meaning>,
 }
 
 /// Finds a selection's node, given the one that its source names.

@@ -87,7 +87,7 @@ pub(super) fn root_certificate(key: &PrivateKeyDer<'_>) -> Signed {
 }
 
 pub(super) fn new_key() -> Signed<PrivateKeyDer<'static>> {
-    Ok(KeyPair::generate()?.into())
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?.into())
 }
 
 pub(super) fn public_key(key: &PrivateKeyDer<'_>) -> Signed<Vec<u8>> {

@@ -3,6 +3,7 @@
 use std::{
     collections::HashMap,
     mem::take,
+    ops::Range,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
     thread,
@@ -11,17 +12,18 @@ use std::{
 
 use jadeflow_flow::{
     Appender, Error, Job, Length, Plan, Position, Schema, Selection, Step, Table, Timestamp,
-    portions,
+    portions, reading,
 };
 use jadeflow_schedule::placement::Class;
+use jadeflow_store::{Follower, Place};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::{Failure, Made, porter::bytes_of, task_folder};
 use crate::{
-    Trouble,
+    Setback, Trouble,
     standing::sinks,
-    subtask::{Shelf, check_result},
+    subtask::{IsWanted, Scan, Shelf, check_result},
 };
 
 #[derive(Serialize, Deserialize)]
@@ -33,15 +35,17 @@ pub(crate) struct Errand {
     pub(super) plan: Plan,
     /// The plan's, each with the unit that the Jadelet has settled on.
     pub selections: Arc<[Selection]>,
-    pub(super) since: Since,
+    pub(super) span: Span,
 }
 
-/// Where a run's readings begin, unless their source begins later.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(super) enum Since {
-    /// So long ago, by the clock of the node that stamped them.
+/// Which readings a run takes, of those that its sources select.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) enum Span {
+    /// Those of so long ago and since, by the clock of the node that stamped them.
     Last(Length),
-    Time(Timestamp),
+    Times(Range<Timestamp>),
+    /// Of this source, those that have come after a place in its log. Of others, those from a time on.
+    News(String, Place, Timestamp),
 }
 
 /// The sinks that a node's tasks have written lately, by task and id. They stay open between runs.
@@ -63,8 +67,6 @@ struct OpenSink {
 /// Past this, those that are not in use are closed.
 const MAX_OPEN_SINKS: usize = 256;
 
-type GoOn<'a> = dyn Fn() -> Result<(), Failure> + Sync + 'a;
-
 /// Why an errand has stopped.
 enum Stop {
     Error(Error),
@@ -73,13 +75,13 @@ enum Stop {
 
 impl Errand {
     /// Batch work gets a thread that runs only while a processor has nothing else to do.
-    pub fn run(self, shelf: &Shelf, go_on: &GoOn<'_>) -> Result<Made, Failure> {
+    pub fn run(self, shelf: &Shelf, is_wanted: impl IsWanted) -> Result<Made, Failure> {
         if self.class != Class::Batch {
-            return self.attempt(shelf, go_on);
+            return self.attempt(shelf, is_wanted);
         }
         let work = move || {
             give_way();
-            self.attempt(shelf, go_on)
+            self.attempt(shelf, is_wanted)
         };
         thread::scope(|scope| {
             let thread = thread::Builder::new().name("batch".to_owned()).spawn_scoped(scope, work);
@@ -90,10 +92,11 @@ impl Errand {
     }
 
     /// An error that may quote a node's readings or its sinks' settings stays in its log.
-    fn attempt(self, shelf: &Shelf, go_on: &GoOn<'_>) -> Result<Made, Failure> {
+    fn attempt(self, shelf: &Shelf, is_wanted: impl IsWanted) -> Result<Made, Failure> {
         let is_public = self.selections.is_empty() && self.plan.sinks.iter().all(Step::is_answer);
-        let error = match catch_unwind(AssertUnwindSafe(|| self.work(shelf, go_on))) {
+        let error = match catch_unwind(AssertUnwindSafe(|| self.work(shelf, &is_wanted))) {
             Ok(Ok(made)) => return Ok(made),
+            Ok(Err(_)) if !is_wanted() => return Err(Setback::TimedOut.into()),
             Ok(Err(Stop::Failure(failure))) => return Err(failure),
             Ok(Err(Stop::Error(error))) => error,
             Err(_) => return Err(Failure::Failed("a step has panicked".to_owned())),
@@ -105,27 +108,24 @@ impl Errand {
         Err(Failure::Failed("the log of its host says why".to_owned()))
     }
 
-    fn work(&self, shelf: &Shelf, go_on: &GoOn<'_>) -> Result<Made, Stop> {
-        let (started, go_on) = (Instant::now(), || go_on().map_err(Stop::Failure));
-        let mut job = Job::of_fragment(&self.plan, &shelf.site.registry)?;
-        let from = match self.since {
-            Since::Last(length) => Timestamp::now().shifted(-length.nanos()),
-            Since::Time(time) => time,
-        };
-        job.narrow(&(from..Timestamp::MAX));
+    fn work(&self, shelf: &Shelf, is_wanted: &impl IsWanted) -> Result<Made, Stop> {
+        let (started, mut job) =
+            (Instant::now(), Job::of_fragment(&self.plan, &shelf.site.registry)?);
         let tables = collect(&mut job, self.plan.sinks.len(), shelf.site.limits.result);
 
         // The node's own settings count, whatever its Jadelet has allowed.
         let refusal = |cause| Stop::Failure(Failure::Failed(cause));
         let scans =
             shelf.scans(&job, &self.selections).filter(|it| it.len() == job.selections().len());
-        let scans =
+        let mut scans =
             scans.ok_or_else(|| refusal("the node does not share such a sensor".to_owned()))?;
         for scan in &scans {
             let exits = (0..self.plan.sinks.len()).filter(|at| self.plan.sinks[*at].is_answer());
             scan.sensor.consents_to(job.exposure(scan.selection, exits)).map_err(refusal)?;
         }
-        let expired_before = shelf.feed(&mut job, scans, go_on)?;
+        let (times, place) = self.choose_readings(&mut scans, shelf.site.limits.result)?;
+        job.narrow(&times);
+        let expired_before = shelf.feed(&mut job, scans, is_wanted.clone())?;
         if job.finish_uncut()? > 0 {
             return Err(refusal(
                 "a step moved rows back in time, which made them late for another".into(),
@@ -136,17 +136,45 @@ impl Errand {
         for (sink, table) in
             self.plan.sinks.iter().zip(&mut tables).filter(|(it, _)| !it.is_answer())
         {
-            go_on()?;
+            is_wanted().then_some(()).ok_or(Stop::Failure(Failure::Withdrawn))?;
             self.write(shelf, sink, table)?;
             table.batches.clear();
         }
         let mut made = Made::new(tables);
         made.report.input_bytes = self.plan.tables.values().map(bytes_of).sum::<usize>() as u64;
         (made.report.time, made.report.expired_before) = (started.elapsed(), expired_before);
+        made.report.place = place;
         Ok(made)
     }
 
-    /// Rows that a sink does not take are not offered again, since the next run has newer ones.
+    /// Returns the range to read and, if it has taken a source's new readings, the place after those.
+    fn choose_readings(
+        &self,
+        scans: &mut [Scan<'_>],
+        limit: u64,
+    ) -> Result<(Range<Timestamp>, Option<Place>), Error> {
+        let (source, place, mut from) = match &self.span {
+            Span::Last(length) => {
+                return Ok((Timestamp::now().shifted(-length.nanos())..Timestamp::MAX, None));
+            }
+            Span::Times(times) => return Ok((times.clone(), None)),
+            Span::News(source, place, from) => (source, *place, *from),
+        };
+        let sensors = self.plan.sources.iter().filter(|it| it.operator == Selection::OPERATOR);
+        let Some((_, scan)) = sensors.zip(scans).find(|(step, _)| step.id == *source) else {
+            return Ok((from..Timestamp::MAX, None));
+        };
+        let (mut follower, mut bytes) = (Follower::open(&scan.sensor.readings, Some(place)), 0);
+        let taken = scan.news.insert(Vec::new());
+        // What is left of a long backlog is for the next run.
+        while let Some(news) = (bytes < limit / 2).then(|| follower.poll()).transpose()?.flatten() {
+            from = reading::columns(&news.readings).1.iter().copied().fold(from, Timestamp::min);
+            bytes += taken.push_mut(news.readings).bytes() as u64;
+        }
+        Ok((from..Timestamp::MAX, Some(follower.place())))
+    }
+
+    /// Rows that a sink does not take fail the run, and are not kept.
     fn write(&self, shelf: &Shelf, step: &Step, table: &Table) -> Result<(), Error> {
         let slot = shelf.sinks.slot(&self.task, &step.id);
         let busy = || Error::Failed(format!("sink {} is still busy with an earlier run", step.id));

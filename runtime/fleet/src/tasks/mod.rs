@@ -150,6 +150,8 @@ pub struct TaskStatus {
     pub misses: u64,
     /// Those of them that failed.
     pub failures: u64,
+    /// The readings that came after their period had been read, and that no run has seen.
+    pub late: u64,
     /// The p50, p99 and p99.9 of recent runs that ended.
     pub attained: [Option<Duration>; 3],
     /// The nodes of its last run.

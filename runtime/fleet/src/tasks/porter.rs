@@ -13,6 +13,7 @@ use futures_util::{StreamExt, stream};
 use jadeflow_actors::{Accepted, Actor, ActorRef, Context, Handler, Message, Reply, SendError};
 use jadeflow_flow::{Batch, Schema, Table, Timestamp, portions};
 use jadeflow_schedule::placement::Link;
+use jadeflow_store::Place;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -68,6 +69,8 @@ pub(crate) struct Report {
     /// By sink.
     pub output_bytes: Vec<u64>,
     pub expired_before: Option<Timestamp>,
+    /// How far it has read the log of the sensor that triggered it.
+    pub place: Option<Place>,
 }
 
 /// Why a subtask has no result.

@@ -9,6 +9,7 @@ use std::{
 
 use jadeflow_flow::{
     Error, Plan, Registry, Selection, Step,
+    reading::Meaning,
     standing::Pins,
     task::{Fragment, Holder, Locate, Origin, Split},
     unknown,
@@ -20,7 +21,8 @@ use super::{
     Scheduler, TaskDefinition, Watch,
     atlas::{Atlas, HUB},
     porter::{Report, bytes_of},
-    task_folder, trigger,
+    task_folder,
+    trigger::{self, Interest},
 };
 use crate::{Offer, Refusal, off_thread, offer, standing::sinks};
 
@@ -59,7 +61,7 @@ pub(super) struct Profiles(HashMap<u64, (Profile, Instant)>);
 /// Checks what can be checked of a task with no fleet, as though one node shared all its sensors.
 pub fn check_task(task: &TaskDefinition, registry: &Registry) -> Result<Split, Error> {
     let anywhere = |_: &Selection, _: Option<&String>| {
-        Ok(Holder { node: String::new(), shares_rows: true, shares_keys: true })
+        Ok(Holder { node: String::new(), shares_rows: true, shares_keys: true, meaning: None })
     };
     let mut plan = task.plan.clone();
     for step in
@@ -119,6 +121,9 @@ impl Scheduler {
             let locate = |selection: &Selection, pin: Option<&String>| {
                 holder(&atlas.lock(), selection, pin).map(|(holder, _)| holder)
             };
+            for (node, path) in Pins::take(&mut task.plan.clone())?.names() {
+                find(&atlas.lock(), node).map_err(|cause| Error::at(&path, cause))?;
+            }
             let split = split(&task, &site.registry, &locate)?;
             let written = task.plan.sinks.iter().filter(|sink| !sink.is_answer()).cloned();
             sinks::check(site, &task_folder(&task.name), written.collect())?;
@@ -155,14 +160,19 @@ fn holder(
     let shares_rows =
         spot.description.as_ref().is_none_or(|it| it.shares_rows.contains(&selection.sensor));
     let offer = offer?;
-    Ok((Holder { node: spot.name.clone(), shares_rows, shares_keys: !offer.private_keys }, offer))
+    let unit = selection.unit.clone().or(offer.unit.clone());
+    let meaning = Some(Meaning { unit, ..offer.meaning_in(selection) });
+    Ok((
+        Holder { node: spot.name.clone(), shares_rows, shares_keys: !offer.private_keys, meaning },
+        offer,
+    ))
 }
 
 fn find(atlas: &Atlas, node: &str) -> Result<usize, String> {
     let known = atlas.members().map(|(_, spot)| &spot.name);
     atlas
         .find(node)
-        .ok_or_else(|| unknown(&format!("node of {}", atlas.spots[HUB].name), node, known))
+        .ok_or_else(|| format!("in {}, {}", atlas.spots[HUB].name, unknown("node", node, known)))
 }
 
 impl Part {
@@ -193,7 +203,12 @@ impl Part {
         let code = registry.versions().filter(|(code, _)| steps.iter().any(|it| names(it, code)));
 
         let mut hasher = DefaultHasher::new();
-        (task.terms.class, task.terms.last.map(|it| it.nanos()), node, fragment.hints.time)
+        (
+            task.terms.class,
+            task.terms.last.or(task.terms.every).map(|it| it.nanos()),
+            node,
+            fragment.hints.time,
+        )
             .hash(&mut hasher);
         for Step { operator, inputs, parameters, .. } in sources.iter().chain(steps).chain(sinks) {
             (operator, inputs, parameters).hash(&mut hasher);
@@ -233,9 +248,15 @@ impl Admitted {
         self.split.fragments.iter().zip(&self.parts).flat_map(move |(fragment, part)| {
             fragment.selections.iter().zip(&*part.selections).filter_map(
                 move |((id, _), selection)| {
-                    let signal = (self.task.terms.on.as_ref() == Some(id)).then_some(signal);
-                    let condition = signal.and(self.task.terms.when.clone());
-                    Some((part.bound?, Watch { selection: selection.clone(), signal, condition }))
+                    let terms = &self.task.terms;
+                    let interest = match terms.periods() {
+                        Some((every, lateness)) => Interest::Late(every, lateness),
+                        None if terms.on.as_ref() == Some(id) => {
+                            Interest::Events(terms.when.clone())
+                        }
+                        None => Interest::None,
+                    };
+                    Some((part.bound?, Watch { selection: selection.clone(), signal, interest }))
                 },
             )
         })

@@ -5,6 +5,7 @@ use std::{future::pending, sync::Arc, time::Duration};
 use futures_util::{FutureExt, future::select_all};
 use jadeflow_flow::Timestamp;
 use jadeflow_schedule::Latencies;
+use jadeflow_store::Place;
 use parking_lot::Mutex;
 use tokio::{
     sync::Notify,
@@ -12,7 +13,10 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Scheduler, TaskDefinition, TaskStatus, errand::Since, profiler::Admitted, run::Run};
+use super::{
+    Fired, Scheduler, TaskDefinition, TaskStatus, errand::Span, profiler::Admitted, run::Run,
+    trigger::last_boundary,
+};
 use crate::{Refusal, Trouble, registration::HEARTBEAT, roster::START_UP_GRACE};
 
 /// Its runs never overlap, so its sinks get their rows in order.
@@ -22,8 +26,8 @@ pub(super) struct Routine {
     /// What its sensor's node says when there are new readings.
     pub signal: u64,
     pub ended: CancellationToken,
-    /// Events that no run has seen: when the first came, and the earliest of their readings.
-    event: Mutex<Option<(Instant, Timestamp)>>,
+    /// Events that no run has seen: when the first came, its place in the log, and their earliest reading.
+    event: Mutex<Option<(Instant, Place, Timestamp)>>,
     woken: Notify,
     record: Mutex<Record>,
 }
@@ -38,6 +42,10 @@ struct Record {
     trouble: Trouble,
     /// When the next period begins, once it has been admitted.
     next: Option<Instant>,
+    /// How far its runs have read, by time or in a log. One that fails leaves its readings to the next.
+    read_until: Option<Timestamp>,
+    place: Option<Place>,
+    late: u64,
 }
 
 impl Routine {
@@ -46,21 +54,27 @@ impl Routine {
         Arc::new(Self { task, is_declared, signal: rand::random(), ended, event, woken, record })
     }
 
-    pub fn fire(&self, since: Timestamp) {
+    /// Takes a node's word of new readings: an event, or else readings that its period was too early for.
+    pub fn hear(&self, &Fired { since, count, place, .. }: &Fired) {
+        if self.task.terms.on.is_none() {
+            return self.record.lock().late += count;
+        }
         let mut event = self.event.lock();
-        let (came, earliest) = event.unwrap_or((Instant::now(), since));
-        *event = Some((came, earliest.min(since)));
+        let (came, place, earliest) = event.unwrap_or((Instant::now(), place, since));
+        *event = Some((came, place, earliest.min(since)));
         self.woken.notify_one();
     }
 
     pub fn status(&self) -> TaskStatus {
-        let Record { runs, misses, failures, latencies, nodes, trouble, .. } = &*self.record.lock();
+        let Record { runs, misses, failures, latencies, nodes, trouble, late, .. } =
+            &*self.record.lock();
         TaskStatus {
             class: self.task.terms.class,
             deadline: self.task.terms.deadline(),
             runs: *runs,
             misses: *misses,
             failures: *failures,
+            late: *late,
             attained: [0.5, 0.99, 0.999].map(|share| latencies.quantile(share)),
             nodes: nodes.clone(),
             trouble: trouble.0.clone(),
@@ -124,24 +138,21 @@ impl Routine {
     async fn run_each_time(&self, scheduler: &Scheduler, admitted: &Admitted) {
         let terms = &self.task.terms;
         loop {
-            let (arrival, since) = match terms.every {
-                Some(every) => {
-                    (self.next_period(scheduler, every.into()).await, Since::Last(every))
-                }
+            let (arrival, span) = match terms.every {
+                Some(every) => self.next_period(scheduler, every.into()).await,
                 None => self.next_event().await,
             };
             if scheduler.site.drain.has_begun() {
                 return;
             }
             scheduler.atlas.lock().want_links(&admitted.own_machines());
-            let (_busy, since) =
-                (scheduler.site.drain.busy(), terms.last.map_or(since, Since::Last));
+            let (_busy, span) = (scheduler.site.drain.busy(), terms.last.map_or(span, Span::Last));
             let outcome = async {
-                let mut run = Run::place(scheduler, admitted, (arrival, since))?;
-                Ok::<_, Refusal>((run.see_through().await?, run.nodes()))
+                let mut run = Run::place(scheduler, admitted, (arrival, span.clone()))?;
+                Ok::<_, Refusal>((run.see_through().await?, run.nodes(), run.place))
             };
             match outcome.await {
-                Ok((latency, nodes)) => {
+                Ok((latency, nodes, place)) => {
                     self.count(
                         scheduler,
                         1,
@@ -149,7 +160,9 @@ impl Routine {
                     );
                     let mut record = self.record.lock();
                     record.latencies.record(latency);
-                    record.nodes = nodes;
+                    (record.nodes, record.place) = (nodes, place);
+                    record.read_until =
+                        if let Span::Times(times) = span { Some(times.end) } else { None };
                     record.trouble.clear();
                 }
                 Err(refusal) => {
@@ -161,18 +174,45 @@ impl Routine {
         }
     }
 
-    async fn next_period(&self, scheduler: &Scheduler, every: Duration) -> Instant {
+    /// Periods that are read whole begin at the multiples of their length since 1970, as windows do.
+    async fn next_period(&self, scheduler: &Scheduler, every: Duration) -> (Instant, Span) {
+        let lateness = self.task.terms.periods().map(|(_, lateness)| lateness);
+        let due_after = |end: Timestamp, lateness| {
+            let wait = (end + every + lateness).nanos_since(Timestamp::now());
+            let shift = Duration::from_nanos(wait.unsigned_abs());
+            if wait > 0 {
+                Instant::now() + shift
+            } else {
+                Instant::now().checked_sub(shift).unwrap_or_else(Instant::now)
+            }
+        };
         self.skip_periods(scheduler);
-        let next = *self.record.lock().next.get_or_insert_with(Instant::now);
-        sleep_until(next).await;
-        self.record.lock().next = Some(next + every);
-        next
+        let first = || {
+            lateness.map_or_else(Instant::now, |it| {
+                due_after(last_boundary(Timestamp::now(), (every, it)), it)
+            })
+        };
+        let due = *self.record.lock().next.get_or_insert_with(first);
+        sleep_until(due).await;
+        // Half a period makes up for the two clocks' drift.
+        let end = last_boundary(
+            Timestamp::now() - due.elapsed() + every / 2,
+            (every, lateness.unwrap_or_default()),
+        );
+        let mut record = self.record.lock();
+        record.next = Some(lateness.map_or(due + every, |it| due_after(end, it)));
+        let start = *record.read_until.get_or_insert(end - every);
+        (due, Span::Times(start..end.max(start)))
     }
 
-    async fn next_event(&self) -> (Instant, Since) {
+    /// With a `when`, the readings between two events that count are left out.
+    async fn next_event(&self) -> (Instant, Span) {
         loop {
-            if let Some((came, since)) = self.event.lock().take() {
-                return (came, Since::Time(since));
+            if let Some((came, place, since)) = self.event.lock().take() {
+                let (terms, mut record) = (&self.task.terms, self.record.lock());
+                let read = *record.place.get_or_insert(place);
+                let place = if terms.when.is_some() { place.max(read) } else { read };
+                return (came, Span::News(terms.on.clone().unwrap_or_default(), place, since));
             }
             self.woken.notified().await;
         }

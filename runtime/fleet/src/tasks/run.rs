@@ -9,20 +9,23 @@ use futures_util::{
 };
 use jadeflow_flow::{Table, Timestamp};
 use jadeflow_schedule::placement::{Class, Placement, Profile, Task};
+use jadeflow_store::Place;
 use tokio::time::{Instant, timeout_at};
 
 use super::{
     Errand, Failure, Made, Perform, Scheduler, TaskPlacement, TaskRun,
     atlas::{Atlas, HUB},
-    errand::Since,
+    errand::Span,
     explanation,
-    porter::{Await, Key, PORTION_BYTES, Pickup, Report},
+    porter::{Await, Key, PORTION_BYTES, Pickup, Report, bytes_of},
     profiler::Admitted,
 };
 use crate::Refusal;
 
 /// A run fails once it has been placed so often.
 const MAX_PLACEMENTS: usize = 8;
+/// It then fits into one message, however its rows are encoded.
+const MAX_ANSWER_BYTES: usize = 48 << 20;
 
 /// Dropping it withdraws its subtasks, and frees all that they have reserved.
 pub(super) struct Run<'a> {
@@ -30,7 +33,7 @@ pub(super) struct Run<'a> {
     admitted: &'a Admitted,
     id: u64,
     arrival: Instant,
-    since: Since,
+    span: Span,
     task: Task,
     placement: Placement,
     /// By subtask.
@@ -39,6 +42,8 @@ pub(super) struct Run<'a> {
     answer: Vec<Table>,
     setbacks: Vec<String>,
     expired_before: Option<Timestamp>,
+    /// How far it has read the log of the sensor that triggered it.
+    pub place: Option<Place>,
 }
 
 /// A subtask that a node has been given. Dropping this withdraws it.
@@ -60,7 +65,7 @@ impl<'a> Run<'a> {
     pub fn place(
         scheduler: &'a Scheduler,
         admitted: &'a Admitted,
-        (arrival, since): (Instant, Since),
+        (arrival, span): (Instant, Span),
     ) -> Result<Self, Refusal> {
         let mut atlas = scheduler.atlas.lock();
         let (now, due) = (atlas.seconds(Instant::now()), atlas.seconds(arrival));
@@ -71,7 +76,8 @@ impl<'a> Run<'a> {
             admitted,
             id: rand::random(),
             arrival,
-            since,
+            span,
+            place: None,
             placement: placement.map_err(|cause| explanation::refusal(&atlas, admitted, &cause))?,
             handed_out: task.subtasks.iter().map(|_| None).collect(),
             task,
@@ -134,6 +140,15 @@ impl<'a> Run<'a> {
                 (self.placement.subtasks[subtask].machine, || self.title(subtask));
             match news {
                 News::Ended(Ok(report)) => self.finish(subtask, Some(report)),
+                News::Answered(tables)
+                    if tables.iter().map(bytes_of).sum::<usize>() > MAX_ANSWER_BYTES =>
+                {
+                    let advice = "aggregate it, or have a node write it, by a sink with `run_on`";
+                    return Err(Refusal::Invalid(format!(
+                        "the answer is over {} MiB; {advice}",
+                        MAX_ANSWER_BYTES >> 20
+                    )));
+                }
                 News::Answered(tables) => {
                     self.answer = tables;
                     self.finish(subtask, None);
@@ -178,6 +193,7 @@ impl<'a> Run<'a> {
                 &report,
                 speed,
             );
+            self.place = report.place.or(self.place);
             self.expired_before = self.expired_before.max(report.expired_before);
         }
         // A result goes as soon as all who need it are done. One that is needed again is made again.
@@ -291,7 +307,7 @@ impl<'a> Run<'a> {
                 class: task.terms.class,
                 plan: fragment.plan.clone(),
                 selections: Arc::clone(&parts[number].selections),
-                since: self.since,
+                span: self.span.clone(),
             },
         };
         let (node, porter) =

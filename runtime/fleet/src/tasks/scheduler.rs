@@ -15,7 +15,7 @@ use tokio::{
 use super::{
     Fired, KeepTask, ListTasks, RunTask, TaskDefinition, TaskPlacement, TaskRun, Workload,
     atlas::Atlas,
-    errand::Since,
+    errand::Span,
     porter::Results,
     profiler::{Admitted, Profiles},
     routine::Routine,
@@ -133,7 +133,12 @@ impl Scheduler {
 
     /// Where a run would be placed now.
     pub(super) fn explain(&self, admitted: &Admitted) -> Result<TaskPlacement, Refusal> {
-        Ok(Run::place(self, admitted, (Instant::now(), Since::Time(Timestamp::MIN)))?.explain())
+        Ok(Run::place(
+            self,
+            admitted,
+            (Instant::now(), Span::Times(Timestamp::MIN..Timestamp::MAX)),
+        )?
+        .explain())
     }
 
     async fn run_once(
@@ -141,8 +146,12 @@ impl Scheduler {
         RunTask { task, is_dry }: RunTask,
     ) -> Result<TaskRun, Refusal> {
         let admitted = self.admit(task).await?;
-        let since = admitted.task.terms.last.map_or(Since::Time(Timestamp::MIN), Since::Last);
-        let mut run = Run::place(&self, &admitted, (Instant::now(), since))?;
+        let terms = &admitted.task.terms;
+        let span = terms
+            .last
+            .or(terms.every)
+            .map_or(Span::Times(Timestamp::MIN..Timestamp::MAX), Span::Last);
+        let mut run = Run::place(&self, &admitted, (Instant::now(), span))?;
         let (placement, mut latency) = (run.explain(), Duration::ZERO);
         if !is_dry {
             placement.check()?;
@@ -230,8 +239,11 @@ impl Handler<ListTasks> for Jadelet {
 }
 
 impl Handler<Fired> for Jadelet {
-    fn handle(&mut self, Fired { signal, since }: Fired, _: Reply<Fired>, _: &mut Context<Self>) {
+    fn handle(&mut self, fired: Fired, _: Reply<Fired>, _: &mut Context<Self>) {
         let routines = self.scheduler.routines.lock();
-        routines.values().filter(|routine| routine.signal == signal).for_each(|it| it.fire(since));
+        routines
+            .values()
+            .filter(|routine| routine.signal == fired.signal)
+            .for_each(|it| it.hear(&fired));
     }
 }

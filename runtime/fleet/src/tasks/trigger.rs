@@ -1,11 +1,13 @@
 //! Tells a Jadelet when a sensor that one of its tasks waits for has new readings.
 
+use std::time::Duration;
+
 use jadeflow_actors::{ActorRef, Context, Handler, Message, Reply};
 use jadeflow_flow::{
-    Error, Expression, Selection, Timestamp, Type,
+    Error, Expression, Length, Selection, Timestamp, Type,
     reading::{self, Conversion},
 };
-use jadeflow_store::Follower;
+use jadeflow_store::{Follower, Place};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
@@ -15,10 +17,19 @@ use crate::{Jadelet, edge_node::EdgeNode, off_thread, standing::Readable};
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Watch {
     pub(super) selection: Selection,
-    /// What to tell the Jadelet with each commit, if anything.
-    pub(super) signal: Option<u64>,
-    /// Which readings count.
-    pub(super) condition: Option<String>,
+    /// By which the Jadelet knows its task.
+    pub(super) signal: u64,
+    pub(super) interest: Interest,
+}
+
+/// Of which new readings a Jadelet is to hear.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Interest {
+    None,
+    /// Those that meet this condition, if there is one.
+    Events(Option<String>),
+    /// Those that come after a period of this length has been read, with this lateness.
+    Late(Duration, Duration),
 }
 
 impl Message for Watch {
@@ -32,6 +43,9 @@ pub(crate) struct Fired {
     pub(super) signal: u64,
     /// The time of the earliest new reading.
     pub(super) since: Timestamp,
+    pub(super) count: u64,
+    /// The place in the log before them.
+    pub(super) place: Place,
 }
 
 impl Message for Fired {
@@ -48,48 +62,70 @@ pub(super) fn condition(text: &str, shares_keys: bool) -> Result<Expression, Str
     }
 }
 
+/// The end of the last period that is due to have been read at `now`.
+pub(super) fn last_boundary(now: Timestamp, (every, lateness): (Duration, Duration)) -> Timestamp {
+    let (time, every) = ((now - lateness).0, Length::from(every).nanos().max(1));
+    Timestamp(time.saturating_sub(time.rem_euclid(every)))
+}
+
 struct Lookout {
+    watch: Watch,
     follower: Follower,
     conversion: Conversion,
     condition: Option<Expression>,
+    /// A period that had ended by then was not the task's.
+    opened: Timestamp,
 }
 
 impl Lookout {
-    /// The earliest of the new readings that count.
-    fn look(&mut self) -> Result<Option<Timestamp>, Error> {
-        let mut earliest = None;
+    fn open(watch: Watch, Readable { offer, readings, .. }: &Readable) -> Result<Self, Error> {
+        let text = if let Interest::Events(text) = &watch.interest { text.as_ref() } else { None };
+        let condition = text.map(|text| condition(text, !offer.private_keys)).transpose();
+        let conversion = offer.conversion_to(watch.selection.unit.as_deref());
+        Ok(Self {
+            condition: condition.map_err(Error::Input)?,
+            conversion: conversion
+                .ok_or_else(|| Error::Input("it is in another unit".to_owned()))?,
+            follower: Follower::from_now(readings),
+            opened: Timestamp::now(),
+            watch,
+        })
+    }
+
+    fn look(&mut self) -> Result<Option<Fired>, Error> {
+        let (signal, place) = (self.watch.signal, self.follower.place());
+        let mut fired = Fired { signal, since: Timestamp::MAX, count: 0, place };
+        let times = match self.watch.interest {
+            Interest::None => Timestamp::MIN..Timestamp::MIN,
+            Interest::Events(_) => Timestamp::MIN..Timestamp::MAX,
+            Interest::Late(every, lateness) => {
+                self.opened..last_boundary(Timestamp::now(), (every, lateness))
+            }
+        };
         while let Some(news) = self.follower.poll()? {
             let readings = self.conversion.apply_to(news.readings, reading::VALUE);
             let readings = self.condition.iter().fold(readings, |rows, it| it.filter(rows));
-            earliest = reading::columns(&readings).1.iter().copied().chain(earliest).min();
+            for time in reading::columns(&readings).1.iter().filter(|time| times.contains(time)) {
+                (fired.since, fired.count) = (fired.since.min(*time), fired.count + 1);
+            }
         }
         self.follower.release();
-        Ok(earliest)
+        Ok((fired.count > 0).then_some(fired))
     }
 }
 
 async fn keep_watch(
-    Watch { selection, signal, condition: text }: Watch,
-    Readable { offer, readings, .. }: Readable,
+    watch: Watch,
+    sensor: Readable,
     (jadelet, mut commits): (ActorRef<Jadelet>, watch::Receiver<()>),
 ) -> Result<(), Error> {
-    let mut lookout = off_thread(move || {
-        let condition = text.map(|text| condition(&text, !offer.private_keys)).transpose();
-        let conversion = offer.conversion_to(selection.unit.as_deref());
-        Ok(Lookout {
-            condition: condition.map_err(Error::Input)?,
-            conversion: conversion
-                .ok_or_else(|| Error::Input("it is in another unit".to_owned()))?,
-            follower: Follower::from_now(&readings),
-        })
-    })
-    .await?;
+    let mut lookout = off_thread(move || Lookout::open(watch, &sensor)).await?;
     while commits.changed().await.is_ok() {
-        let since;
-        (since, lookout) = off_thread(move || Ok((lookout.look()?, lookout))).await?;
-        if let Some((signal, since)) = signal.zip(since) {
+        let fired;
+        (fired, lookout) = off_thread(move || Ok((lookout.look()?, lookout))).await?;
+        if let Some(fired) = fired {
             // If the link is lost, so is this watch.
-            _ = jadelet.tell(Fired { signal, since }).await;
+            _ = jadelet.tell(fired).await;
         }
     }
     Ok(())

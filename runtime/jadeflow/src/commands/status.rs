@@ -208,6 +208,7 @@ fn task_row((name, task): (&String, &TaskStatus)) -> Value {
         "runs": task.runs,
         "misses": task.misses,
         "failures": task.failures,
+        "late": task.late,
         "p50_ms": p50,
         "p99_ms": p99,
         "p999_ms": p999,

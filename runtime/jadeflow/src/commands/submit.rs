@@ -59,9 +59,15 @@ pub(super) async fn submit(options: Options, registry: Registry) -> Result<(), E
 }
 
 async fn end(client: &Client, name: &str) -> Result<(), Error> {
-    match client.clusters_with_task(name).await.is_empty() {
-        true => client.remove_graph(name).await,
-        false => client.remove_task(name).await,
+    if !client.clusters_with_task(name).await.is_empty() {
+        return client.remove_task(name).await;
+    }
+    match client.remove_graph(name).await {
+        Err(Error::Invalid(cause)) if cause.starts_with("unknown graph") => client
+            .remove_task(name)
+            .await
+            .map_err(|also| Error::Invalid(format!("{cause}. Also: {also}"))),
+        outcome => outcome,
     }
 }
 
