@@ -1,7 +1,7 @@
 //! The binary encoding of snapshots and stored state.
 
 use bincode::config::{self, Config};
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 
 use crate::Error;
 
@@ -19,8 +19,11 @@ pub fn encode(value: &(impl Serialize + ?Sized)) -> Result<Vec<u8>, Error> {
 }
 
 /// Decodes exactly one value.
-pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
-    match bincode::serde::decode_from_slice(bytes, format()) {
+///
+/// What comes from another host should borrow its texts and bytes. A `String` or a `ByteBuf` is
+/// given the length that it claims, up to 1 GiB, before that is checked.
+pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Error> {
+    match bincode::serde::borrow_decode_from_slice(bytes, format()) {
         Ok((value, used)) if used == bytes.len() => Ok(value),
         Ok(_) => Err(Error::Input("cannot decode state: it has trailing bytes".to_owned())),
         Err(cause) => Err(Error::Input(format!("cannot decode state: {cause}"))),

@@ -1,6 +1,6 @@
 //! Text as small integers, so that a key is hashed once and then indexes arrays.
 
-use std::{fmt, hash::BuildHasher, ops::Range, str::Utf8Error, sync::Arc};
+use std::{borrow::Cow, fmt, hash::BuildHasher, ops::Range, str::Utf8Error, sync::Arc};
 
 use foldhash::{HashMap, HashMapExt};
 use hashbrown::HashTable;
@@ -79,9 +79,14 @@ impl Serialize for Texts {
 
 impl<'de> Deserialize<'de> for Texts {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let (texts, ids) = <(Vec<String>, Vec<u32>)>::deserialize(deserializer)?;
+        /// Borrowed, so that nothing is allocated for a length that is only claimed.
+        #[derive(Deserialize)]
+        #[serde(transparent)]
+        struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+        let (texts, ids) = <(Vec<Text<'_>>, Vec<u32>)>::deserialize(deserializer)?;
         let mut interner = Interner::with_capacity(texts.len());
-        let distinct = Vec::from_iter(texts.iter().map(|text| interner.intern(text)));
+        let distinct = Vec::from_iter(texts.iter().map(|text| interner.intern(&text.0)));
         let ids: Option<_> = ids.iter().map(|id| distinct.get(*id as usize).copied()).collect();
         Ok(interner.column(ids.ok_or_else(|| de::Error::custom("an id has no text"))?))
     }

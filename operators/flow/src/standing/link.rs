@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Post;
 use crate::{Batch, Piece, Schema, Timestamp};
@@ -14,7 +14,7 @@ pub enum Item {
     Rows(Batch),
     /// All of an aggregate's state that begins in a span of time, for the next tier to merge. Where
     /// a graph revises its windows, it replaces what was sent for that span before.
-    State(Range<Timestamp>, Vec<Piece>),
+    State(Range<Timestamp>, #[serde(deserialize_with = "copy_pieces")] Vec<Piece>),
     /// All that this watermark completes has been sent.
     Watermark(Timestamp),
     /// A watermark from a tier that closes windows in spite of those who are away.
@@ -42,6 +42,12 @@ impl Item {
         items.push(Self::State(start..span.end, gathered));
         items
     }
+}
+
+/// Borrows them first, so that nothing is allocated for a length that is only claimed.
+fn copy_pieces<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Piece>, D::Error> {
+    let pieces = Vec::<(Timestamp, &[u8])>::deserialize(deserializer)?;
+    Ok(pieces.into_iter().map(|(start, state)| (start, state.to_vec().into())).collect())
 }
 
 /// One stream's way between two posts.

@@ -2,7 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{keys::Keys, unsound_snapshot};
 use crate::{BATCH_ROWS, Batch, Column, Error, Placement, Schema, StateLimit, Texts, codec};
@@ -80,7 +80,7 @@ impl<S: Default> Keyed<S> {
     }
 
     /// Takes on saved states, and returns what was saved with them.
-    pub fn load<M: DeserializeOwned>(&mut self, snapshot: &[u8]) -> Result<M, Error>
+    pub fn load<'a, M: Deserialize<'a>>(&mut self, snapshot: &'a [u8]) -> Result<M, Error>
     where
         S: DeserializeOwned,
     {

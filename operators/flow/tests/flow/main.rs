@@ -2,4 +2,5 @@
 #![allow(clippy::unwrap_used)]
 
 mod expressions;
+mod snapshots;
 mod support;

@@ -3,7 +3,6 @@
 use std::num::NonZeroU64;
 
 use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
 
 use super::{
     finished::{self, Finished},
@@ -109,7 +108,7 @@ impl Operator for CountWindow {
     }
 
     fn restore(&mut self, snapshot: &[u8]) -> Result<(), Error> {
-        let encoded: Vec<ByteBuf>;
+        let encoded: Vec<&[u8]>;
         (self.now, encoded) = self.filling.load(snapshot)?;
         let reopen = |filling: &mut Filling| {
             filling.group = self.measures.open();

@@ -5,9 +5,9 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    BATCH_ROWS, Batch, Build, Error, Length, Timestamp,
+    BATCH_ROWS, Batch, Build, Column, Error, Length, Timestamp,
     arena::Arena,
-    steps::{keyed::Keyed, keys::Keys},
+    steps::{keyed::Keyed, keys::Keys, unsound_snapshot},
 };
 
 pub(super) struct Holds {
@@ -80,7 +80,15 @@ impl Holds {
     }
 
     pub fn load(&mut self, saved: &[u8]) -> Result<(), Error> {
-        if saved.is_empty() { Ok(()) } else { self.rows.restore(&self.last.load(saved)?) }
+        if saved.is_empty() {
+            return Ok(());
+        }
+        let rows: Batch = self.last.load(saved)?;
+        let ours = self.rows.take(&[]);
+        if !rows.columns().iter().map(Column::value_type).eq(ours.iter().map(Column::value_type)) {
+            return Err(unsound_snapshot());
+        }
+        self.rows.restore(&rows)
     }
 
     /// Lets each series' last row hold for no time.

@@ -161,7 +161,7 @@ impl Measures {
         &mut self,
         kept: &[bool],
         groups: &[u32],
-        encoded: &[ByteBuf],
+        encoded: &[&[u8]],
     ) -> Result<(), Error> {
         let (scrap, mut groups) = (self.open(), groups.iter().copied());
         let group = |is_kept: &bool| is_kept.then(|| groups.next()).flatten().unwrap_or(scrap);
@@ -171,7 +171,7 @@ impl Measures {
     }
 
     /// Merges encoded states, in order, into `groups`.
-    pub fn absorb(&mut self, groups: &[u32], encoded: &[ByteBuf]) -> Result<(), Error> {
+    pub fn absorb(&mut self, groups: &[u32], encoded: &[&[u8]]) -> Result<(), Error> {
         if encoded.len() != self.list.len() {
             return Err(unsound_snapshot());
         }

@@ -2,8 +2,6 @@
 
 use std::{collections::VecDeque, ops::Range};
 
-use serde_bytes::ByteBuf;
-
 use super::{
     finished::{self, Finished},
     measures::Measures,
@@ -134,7 +132,7 @@ impl SessionWindow {
     /// Adds a snapshot's sessions that start from `since` on. Returns its watermark, and how many
     /// sessions started earlier.
     fn absorb(&mut self, snapshot: &[u8], since: Timestamp) -> Result<(Timestamp, u64), Error> {
-        let saved: (Timestamp, Texts, Vec<Span>, Vec<ByteBuf>) = codec::decode(snapshot)?;
+        let saved: (Timestamp, Texts, Vec<Span>, Vec<&[u8]>) = codec::decode(snapshot)?;
         let (watermark, keys, spans, encoded) = saved;
         if keys.ids().len() != spans.len() {
             return Err(unsound_snapshot());

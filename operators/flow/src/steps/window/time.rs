@@ -44,13 +44,13 @@ struct Groups {
 
 /// The groups of the open panes come first in `keys` and `measures`, and then the lanes'.
 #[derive(Serialize, Deserialize)]
-struct Saved {
+struct Saved<Bytes> {
     closed_before: Timestamp,
     starts: Vec<Timestamp>,
     lanes: Vec<Lane>,
     keys: Texts,
-    measures: Vec<ByteBuf>,
-    holds: ByteBuf,
+    measures: Vec<Bytes>,
+    holds: Bytes,
 }
 
 impl<const TIMED: bool> BuildOperator for Window<TIMED> {
@@ -170,7 +170,7 @@ impl<const TIMED: bool> Operator for Window<TIMED> {
         let mut lanes = self.lanes.lanes.clone();
         slots.extend(lanes.iter().map(|lane| lane.slot));
         groups.extend(lanes.iter_mut().flat_map(Lane::groups_mut).map(|group| *group));
-        codec::encode(&Saved {
+        codec::encode(&Saved::<ByteBuf> {
             closed_before: self.closed_before,
             starts,
             lanes,
@@ -181,7 +181,7 @@ impl<const TIMED: bool> Operator for Window<TIMED> {
     }
 
     fn restore(&mut self, snapshot: &[u8]) -> Result<(), Error> {
-        let Saved { closed_before, starts, mut lanes, keys, measures, holds } =
+        let Saved::<&[u8]> { closed_before, starts, mut lanes, keys, measures, holds } =
             codec::decode(snapshot)?;
         if keys.ids().len() != starts.len() + lanes.len() || !lanes.iter().all(Lane::is_sound) {
             return Err(unsound_snapshot());
@@ -199,7 +199,7 @@ impl<const TIMED: bool> Operator for Window<TIMED> {
         }
         self.lanes.lanes.extend(lanes);
         self.lanes.move_slots(|slot| slot);
-        self.holds.as_mut().map_or(Ok(()), |ours| ours.load(&holds))?;
+        self.holds.as_mut().map_or(Ok(()), |ours| ours.load(holds))?;
         self.groups.measures.absorb(&groups, &measures)
     }
 
@@ -223,7 +223,7 @@ impl<const TIMED: bool> Operator for Window<TIMED> {
     }
 
     fn take_over(&mut self, piece: &[u8], since: Timestamp) -> Result<u64, Error> {
-        let (start, keys, measures): (Timestamp, Texts, Vec<ByteBuf>) = codec::decode(piece)?;
+        let (start, keys, measures): (Timestamp, Texts, Vec<&[u8]>) = codec::decode(piece)?;
         let members = keys.ids().len();
         if start < self.bounds_at(since).0 {
             return Ok(members as u64);

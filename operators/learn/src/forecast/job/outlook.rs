@@ -168,8 +168,10 @@ impl Operator for Outlook {
     }
 
     fn restore(&mut self, snapshot: &[u8]) -> Result<(), Error> {
-        let areas: BTreeMap<String, Sum> = codec::decode(snapshot)?;
-        areas.into_iter().for_each(|(area, sum)| self.areas.entry(area).or_default().add(sum));
+        let areas: BTreeMap<&str, Sum> = codec::decode(snapshot)?;
+        for (area, sum) in areas {
+            self.areas.entry(area.into()).or_default().add(sum);
+        }
         Ok(())
     }
 

@@ -92,8 +92,8 @@ impl Operator for Survey {
     }
 
     fn restore(&mut self, snapshot: &[u8]) -> Result<(), Error> {
-        let areas: BTreeMap<String, Extent> = codec::decode(snapshot)?;
-        areas.into_iter().for_each(|(area, extent)| self.add(area, extent));
+        let areas: BTreeMap<&str, Extent> = codec::decode(snapshot)?;
+        areas.into_iter().for_each(|(area, extent)| self.add(area.into(), extent));
         Ok(())
     }
 
