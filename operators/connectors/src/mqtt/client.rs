@@ -1,6 +1,7 @@
 //! One connection to a broker, in either version of the protocol.
 
 use std::{
+    borrow::Cow,
     io::{self, Read, Write},
     time::{Duration, Instant},
 };
@@ -215,14 +216,8 @@ impl Client {
             return Err(Fault::Silent(self.timeout));
         }
         self.frames.extend(&self.incoming[..count]);
-        while let Some(mut frame) = self.frames.next()? {
-            if OTHER_VERSION.contains(&&*frame) {
-                return Err(Fault::OtherVersion);
-            } else if let [0x40, _, _, _, 0x95, ..] = *frame {
-                // mosquitto refuses a large message with a code that a PUBACK may not have.
-                frame.to_mut()[4] = PubackReasonCode::PayloadFormatInvalid as u8;
-            }
-            let events = self.state.recv(&mut Cursor::new(&*frame));
+        while let Some(frame) = self.frames.next()? {
+            let events = receive(&mut self.state, frame)?;
             self.handle(events)?;
         }
         Ok(())
@@ -279,6 +274,23 @@ impl Drop for Client {
     }
 }
 
+pub(super) fn receive(
+    state: &mut Connection<role::Client>,
+    mut frame: Cow<'_, [u8]>,
+) -> Result<Vec<Event>, Fault> {
+    match *frame {
+        _ if OTHER_VERSION.contains(&&*frame) => return Err(Fault::OtherVersion),
+        // No subscription asks for QoS 2, and `state` panics if such a message repeats the number 0.
+        [kind, ..] if kind & 0xF6 == 0x34 => return Err(MqttError::ProtocolError.into()),
+        // mosquitto refuses a large message with a code that a PUBACK may not have.
+        [0x40, _, _, _, 0x95, ..] => {
+            frame.to_mut()[4] = PubackReasonCode::PayloadFormatInvalid as u8;
+        }
+        _ => {}
+    }
+    Ok(state.recv(&mut Cursor::new(&*frame)))
+}
+
 fn interpret(packet: Packet) -> Result<Option<News>, Fault> {
     macro_rules! message {
         ($publish:expr, $tags:expr) => {
@@ -328,4 +340,20 @@ fn interpret(packet: Packet) -> Result<Option<News>, Fault> {
         }
         _ => return Ok(None),
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_of_qos_2_breaks_the_protocol() {
+        let mut state = Connection::new(Version::V3_1_1);
+        let mut take = |frame: &[u8]| receive(&mut state, frame.into());
+        take(b"\x20\x02\0\0").unwrap();
+        take(b"\x3b\x05\0\x01a\0\x01").unwrap();
+        for frame in [b"\x34\x05\0\x01a\0\0", b"\x3d\x05\0\x01a\0\0"] {
+            assert!(matches!(take(frame), Err(Fault::Protocol(_))));
+        }
+    }
 }
