@@ -11,6 +11,8 @@ mod day;
 pub mod feed;
 mod file;
 mod format;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod growing;
 mod http;
 pub mod influx;

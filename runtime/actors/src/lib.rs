@@ -97,3 +97,5 @@ pub use stats::Stats;
 pub use system::{System, SystemConfig};
 pub use vitals::Pause;
 pub use wire::frame::MAX_FRAME_BYTES;
+#[cfg(fuzzing)]
+pub use wire::fuzzing;

@@ -3,3 +3,5 @@
 mod bounded;
 pub(crate) mod codec;
 pub(crate) mod frame;
+#[cfg(fuzzing)]
+pub mod fuzzing;

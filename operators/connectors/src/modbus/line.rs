@@ -193,7 +193,7 @@ fn may_yet_answer(given_up: Option<Instant>) -> bool {
 }
 
 /// Looks past noise, and past the late replies of other units.
-fn find_reply(
+pub(super) fn find_reply(
     heard: &[u8],
     request: &ModbusRequest,
     data_bytes: usize,

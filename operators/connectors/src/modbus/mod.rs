@@ -1,6 +1,8 @@
 //! Modbus TCP and RTU. It only ever reads.
 
 mod feed;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod line;
 mod register;
 mod wire;

@@ -4,6 +4,8 @@ mod broker;
 mod client;
 mod feed;
 mod frames;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod sink;
 mod topic;
 
