@@ -231,9 +231,10 @@ fn advise(table: &Table, one: &Witness, other: &Witness) -> String {
 
 /// SenML says which records belong together, so others are not mixed even if their times differ.
 fn check_senml_series(table: &Table) -> Result<(), Error> {
-    let columns = [senml::NAME, senml::UNIT].map(|name| table.find(name).ok());
+    let columns = senml::SERIES.map(|name| table.find(name).ok());
     let mut as_text = table.clone();
-    columns.iter().flatten().for_each(|column| as_text.fix_type(*column, Type::Text));
+    let guessed = columns.iter().flatten().filter(|column| table.is_guessed(**column));
+    guessed.for_each(|column| as_text.fix_type(*column, Type::Text));
     let mapping = Mapping::new(&as_text, Vec::from_iter(table.value))?;
     let (mut reader, mut firsts) = (Reader::new(&mapping, Timestamp::MAX, 1)?, HashMap::new());
     while let Some(rows) = reader.next(&mut Rejects::default())? {

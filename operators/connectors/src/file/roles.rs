@@ -6,6 +6,7 @@ use jadeflow_flow::{Error, Mistakes, Type};
 use super::{
     flaw::only,
     input::text::TextFile,
+    json::senml,
     mapping::Mapping,
     options::{Marks, Options},
     parts, step,
@@ -13,6 +14,7 @@ use super::{
     times,
     wide::Spread,
 };
+use crate::format::Format;
 
 /// Reports all wrong names at once.
 pub fn assign(options: &Options, files: Vec<TextFile>) -> Result<Table, Error> {
@@ -127,7 +129,10 @@ fn guess_value(table: &mut Table, mistakes: &mut Mistakes) {
 /// A column that is empty so far could, unless the rows stop short of it.
 fn could_hold_values(table: &Table, column: usize) -> bool {
     let reach = table.parts.iter().map(|part| part.layout.syntax.usual_width()).max();
+    let names_series = table.parts[0].file.format == Format::Senml
+        && senml::SERIES.contains(&table.schema.fields[column].name.as_str());
     match table.sample(column) {
+        _ if names_series => false,
         Some(sample) if sample.values == 0 => {
             reach.is_none_or(|reach| reach == 0 || column < reach)
         }

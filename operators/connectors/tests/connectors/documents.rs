@@ -96,3 +96,10 @@ fn senml_that_cannot_be_resolved_is_refused() {
         assert_mentions(read(file, json!({})).unwrap_err(), &["line 2", cause]);
     }
 }
+
+#[test]
+fn senml_with_no_numbers_does_not_take_its_unit_for_the_readings() {
+    let file = r#"[{"bn":"door","bt":1705104000,"vb":true}]"#;
+    assert_mentions(read(file, json!({})).unwrap_err(), &["which column", "boolean"]);
+    assert_eq!(readings(file, json!({ "value": "unit" })), ["2024-01-13T00:00:00Z"]);
+}

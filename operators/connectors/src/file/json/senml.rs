@@ -10,8 +10,7 @@ use super::document::{convert, write_fault};
 use crate::file::input::bytes::malformed;
 
 /// The columns that tell one series from another.
-pub const NAME: &str = "name";
-pub const UNIT: &str = "unit";
+pub const SERIES: [&str; 2] = ["name", "unit"];
 
 const VERSION: u64 = 10;
 /// A smaller time counts from whenever the pack was sent, which a file does not say.
