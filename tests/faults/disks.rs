@@ -124,6 +124,7 @@ fn a_node_that_moves_to_another_cluster_counts_once() {
         "host = 'b'\ncluster = 'north'",
         "host = 'b'\ncluster = 'south'",
     );
+    fleet.site.run("certs").succeeded();
     // It closes windows before its new cluster is there to take them.
     fleet.site.start(&["b"]);
     fleet.write_minutes(&["b"], 5..7);
