@@ -50,7 +50,7 @@ fn only_retiring_a_dead_node_makes_answers_whole_without_it() {
     site.run("certs").succeeded();
     site.start(&HOSTS);
     site.whole_answer("power");
-    site.until("retire bakery", |outcome| outcome.stderr.contains("stop it first"));
+    site.until("retire bakery", |outcome| outcome.stderr.contains("stop or revoke it"));
 
     site.kill("bakery");
     site.until("retire bakery", |outcome| outcome.code == 0);

@@ -82,6 +82,25 @@ fn certificates_renew_themselves_and_one_that_has_missed_that_is_refused() {
 }
 
 #[test]
+fn a_clusters_owner_cannot_take_the_name_of_one_of_the_fleets_nodes() {
+    let mut site = Site::with_two_nodes("").rolled_out();
+    site.run("bundle --owner north --out owner.toml").succeeded();
+    let twin = "[hosts.school]\n[nodes.school]\nhost = 'school'\ncluster = 'north'\n\
+                area = 'north/twin'\nsensors.power = { unit = 'kW', source = { type = 'input' } }\n";
+    site.write("owner.toml", &(site.read("owner.toml") + twin));
+    site.run("bundle school -t owner.toml --out twin.bundle").succeeded();
+    site.spawn("twin", "up --bundle twin.bundle --state twin.state");
+    site.logged("twin", "one of the fleet's own hosts has our name");
+    site.logged("north", "it is a deputy's host school");
+    site.until_sum(36);
+
+    site.kill("school");
+    site.logged("twin", "host school is one of the fleet's own");
+    site.spawn("school", "up --bundle school.bundle --state school.state");
+    site.until_sum(36);
+}
+
+#[test]
 fn a_clusters_owner_adds_and_revokes_nodes_without_the_fleets_authority() {
     let mut site = Site::with_two_nodes("").rolled_out();
     site.run("bundle --owner north --out owner.toml").succeeded();

@@ -62,8 +62,10 @@ fn a_topologys_task_runs_at_the_readings_that_count_and_by_name() {
     );
     site.run("check").succeeded();
     let site = started(site);
+    site.run("bundle --client bob --admin").succeeded();
     assert_eq!(
-        site.until("submit --task bill --format csv", |it| it.code == 0).stdout,
+        site.until("submit --task bill --format csv -t bob-client.bundle", |it| it.code == 0)
+            .stdout,
         "cost\n72\n"
     );
     site.run("submit --remove surge").assert_refused(2, &["in the topology"]);

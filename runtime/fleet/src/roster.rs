@@ -61,6 +61,8 @@ pub(crate) struct Record {
     pub offers: Offers,
     /// Stands for the member where its name must not go.
     pub alias: u64,
+    /// Whether its cluster's owner has certified it, and not the fleet's authority.
+    is_owners: bool,
 }
 
 /// A member that a job is about to ask.
@@ -88,7 +90,8 @@ impl Roster {
         let mut members: BTreeMap<_, _> =
             saved.map(|(name, r)| (name, Member::new(r, true))).collect();
         for (name, host, offers) in seeds {
-            let seed = Record { host: host.clone(), offers, alias: rand::random() };
+            let seed =
+                Record { host: host.clone(), offers, alias: rand::random(), is_owners: false };
             let member = members.entry(name).or_insert(Member::new(seed, false));
             member.is_saved &= member.record.host == host;
             member.record.host = host;
@@ -199,11 +202,13 @@ pub(crate) fn register<T: Tier>(
     let (Register { name, offers }, roster) = (message, tier.roster());
     let role = [&roster.scope[..], std::slice::from_ref(&name)].concat();
     let Some(reply) = reply.only_if(|sender| sender.has(&role)) else { return };
-    let host = match admit::<T::Member>(roster, &name, reply.sender()) {
+    let is_owners = reply.credentials().is_some_and(jadeflow_actors::Credentials::is_delegated);
+    let host = match admit::<T::Member>(roster, &name, reply.sender(), is_owners) {
         Ok(host) => host,
         Err(reason) => return reply.send(Err(Refusal::Invalid(reason))),
     };
     let is_current = |member: &&mut Member| match &offers {
+        _ if member.record.is_owners != is_owners => false,
         Some(offers) => member.is_saved && member.record.offers == *offers,
         None => member.heard.borrow().is_some(),
     };
@@ -213,7 +218,7 @@ pub(crate) fn register<T: Tier>(
     }
     let Some(offers) = offers else { return reply.send(Ok(false)) };
     let alias = roster.members.get(&name).map_or_else(rand::random, |member| member.record.alias);
-    let record = Record { host, offers, alias };
+    let record = Record { host, offers, alias, is_owners };
     context.then(roster.write(&name, Some(record.clone())), move |tier, saved, _| {
         if saved.is_ok() {
             let entry = tier.roster().members.entry(name);
@@ -228,9 +233,21 @@ pub(crate) fn register<T: Tier>(
 }
 
 /// The sender's host, if it may register under `name`.
-fn admit<A: Role>(roster: &Roster, name: &str, sender: &Peer) -> Result<String, String> {
+fn admit<A: Role>(
+    roster: &Roster,
+    name: &str,
+    sender: &Peer,
+    is_owners: bool,
+) -> Result<String, String> {
     let Peer::Host(host) = sender else { return Err(format!("a client cannot be a {}", A::KIND)) };
+    let is_fleets = |member: &Member| !member.record.is_owners && member.record.host == **host;
     match roster.members.get(name) {
+        known
+            if is_owners
+                && known.map_or_else(|| roster.members.values().any(is_fleets), is_fleets) =>
+        {
+            Err(format!("host {host} is one of the fleet's own, so choose another name"))
+        }
         Some(member) if member.record.host != **host => Err(format!(
             "{} {name} belongs on host {}; move it in its parent's topology, or retire it first",
             A::KIND,
@@ -252,7 +269,9 @@ pub(crate) fn retire<T: Tier>(
     let (Retire { name }, roster, kind) = (message, tier.roster(), T::Member::KIND);
     let objection = match roster.members.get(&name) {
         None => unknown(kind, &name, roster.members.keys()),
-        Some(member) if member.is_up() => format!("{kind} {name} is running; stop it first"),
+        Some(member) if member.is_up() => {
+            format!("{kind} {name} is running; stop or revoke it, and wait {PATIENCE:?}")
+        }
         Some(_) => {
             return context.then(roster.write(&name, None), move |tier, removed, _| {
                 if removed.is_ok() {

@@ -2,6 +2,7 @@
 
 use std::{path::Path, process::ExitCode};
 
+use anstream::eprintln;
 use clap::Parser;
 use jadeflow_connectors::feed::{FeedSite, FeedType, OpenFeed};
 use jadeflow_flow::{BuildOperator, OpenSink, Settings};

@@ -49,8 +49,14 @@ pub fn make_bundle(
 ) -> Result<Bundle, Error> {
     let (applicant, authority) = (applicant(topology, &holder)?, open(topology)?);
     let (mut files, mut needs) = (BTreeMap::new(), Vec::new());
-    if let Holder::Host(host) = &holder {
-        (files, needs) = files_for(topology, host, registry)?;
+    match &holder {
+        Holder::Host(host) => (files, needs) = files_for(topology, host, registry)?,
+        Holder::Admin(_) => {
+            for task in topology.tasks.values() {
+                files.insert(task.graph.clone(), topology.graph(&task.graph)?.text());
+            }
+        }
+        _ => {}
     }
     let subject = applicant.subject.clone();
     authority.issue(applicant)?;
@@ -109,7 +115,9 @@ fn open(topology: &Topology) -> Result<Authority, Error> {
     match topology.bundle.as_ref().map(|bundle| (&bundle.holder, &bundle.papers)) {
         Some((Holder::Owner(_), papers)) => papers.install_deputy(&certificates, &keys)?,
         Some((holder, _)) => {
-            return Err(Error::Invalid(format!("the bundle of {holder} holds no authority")));
+            return Err(Error::Invalid(format!(
+                "the bundle of {holder} holds no authority, and runs no other host"
+            )));
         }
         None => {}
     }

@@ -107,8 +107,8 @@ impl Identity {
         self.time_left(&credentials).map(|_| credentials)
     }
 
-    /// Ends when a peer's certificate is no longer good.
-    pub(crate) async fn until_flawed(&self, credentials: &Credentials) -> Flaw {
+    /// Ends when these very credentials are no longer good.
+    pub(super) async fn until_flawed(&self, credentials: &Credentials) -> Flaw {
         let mut revocations = self.0.revocations.subscribe();
         loop {
             match self.time_left(credentials) {

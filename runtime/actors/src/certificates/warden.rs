@@ -9,7 +9,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{CertificateError, Chain, Credentials, Identity, identity::LONGEST_WAIT};
+use super::{CertificateError, Chain, Credentials, Flaw, Identity, identity::LONGEST_WAIT};
 use crate::{
     Accepted, Actor, ActorRef, Context, Handler, HostName, Message, Peer, Reply, SendError, System,
 };
@@ -47,6 +47,15 @@ impl Message for Renew {
     type Reply = Result<Vec<ByteBuf>, String>;
 }
 
+/// Asks for the receiver's chain, with the lease that it has now.
+#[derive(Serialize, Deserialize)]
+struct Show;
+
+impl Message for Show {
+    const NAME: &'static str = "actors.show/1";
+    type Reply = Vec<ByteBuf>;
+}
+
 #[derive(Serialize, Deserialize)]
 struct Expiry;
 
@@ -64,6 +73,22 @@ impl System {
     /// When the certificate of `host` expires, unless it is renewed.
     pub async fn expiry_of(&self, host: &str) -> Result<SystemTime, SendError> {
         Warden::on(self, host).ask(Expiry).await
+    }
+
+    /// Ends when a peer's certificate is no longer good. A host that has renewed it since the
+    /// handshake shows its new lease, so that the link lasts.
+    pub(crate) async fn until_flawed(&self, mut credentials: Credentials) -> Flaw {
+        loop {
+            let flaw = self.papers().until_flawed(&credentials).await;
+            let (Flaw::Expired, Peer::Host(host)) = (flaw, credentials.peer()) else { return flaw };
+            let Ok(Ok(chain)) = timeout(PATIENCE, Warden::on(self, host).ask(Show)).await else {
+                return flaw;
+            };
+            match self.papers().judge(&decode(chain)) {
+                Ok(renewed) if renewed.are_like(&credentials) => credentials = renewed,
+                _ => return flaw,
+            }
+        }
     }
 
     /// Gets a new lease if a third of this one has passed. A host does so by itself.
@@ -165,7 +190,7 @@ fn decode(chain: Vec<ByteBuf>) -> Chain {
 
 impl Actor for Warden {
     fn messages(accepted: &mut Accepted<Self>) {
-        accepted.add::<Notice>().add::<Follow>().add::<Renew>().add::<Expiry>();
+        accepted.add::<Notice>().add::<Follow>().add::<Renew>().add::<Show>().add::<Expiry>();
     }
 
     fn started(&mut self, context: &mut Context<Self>) {
@@ -212,6 +237,12 @@ impl Handler<Renew> for Warden {
         let (key, system) =
             (key.or(reply.credentials().map(|it| it.key.clone().into())), context.system().clone());
         context.spawn(reply.send_when(async move { lease_for(&system, key).await }));
+    }
+}
+
+impl Handler<Show> for Warden {
+    fn handle(&mut self, _: Show, reply: Reply<Show>, context: &mut Context<Self>) {
+        reply.send(encode(&context.system().papers().certified_key().cert));
     }
 }
 

@@ -14,6 +14,7 @@ pub(super) enum Goodbye {
     BadFrame,
     Flawed(Flaw),
     Full,
+    NameTaken,
 }
 
 impl Goodbye {
@@ -24,6 +25,7 @@ impl Goodbye {
             Self::BadFrame => (VarInt::from_u32(2), b"bad frame"),
             Self::Flawed(flaw) => (VarInt::from_u32(4), flaw.in_words()[1].as_bytes()),
             Self::Full => (VarInt::from_u32(5), b"it has too many connections"),
+            Self::NameTaken => (VarInt::from_u32(6), b"one of the fleet's own hosts has our name"),
         }
     }
 

@@ -89,6 +89,13 @@ pub(super) async fn greet(
             Goodbye::Full.close(&connection);
             return Err(HandshakeError::Full);
         }
+        if network.system.links().is_name_taken(&credentials) {
+            Goodbye::NameTaken.close(&connection);
+            return Err(HandshakeError::other(format_args!(
+                "it is a deputy's {}, and one of the fleet's own has that name",
+                credentials.peer()
+            )));
+        }
         let ((requests_out, replies_in), (greeting, (replies_out, requests_in))) =
             tokio::try_join!(biased; speak(&connection, &network.greeting), listen(&connection))?;
         let reading = Streams { requests: requests_in, replies: replies_in };

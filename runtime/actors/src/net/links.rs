@@ -11,7 +11,9 @@ use super::{
     Link, Path,
     dial::{DialQueue, DialQueues, Waiter, Way},
 };
-use crate::{HostName, Peer, SendError, SystemConfig, is_valid_host_name, wire::frame::Lane};
+use crate::{
+    Credentials, HostName, Peer, SendError, SystemConfig, is_valid_host_name, wire::frame::Lane,
+};
 
 /// Each host that is ever dialled keeps a small task, and refs can name any host.
 const MAX_HOSTS_TRIED_BY_RELAY: usize = 4096;
@@ -77,6 +79,13 @@ impl Links {
     pub(super) fn direct_link(&self, host: &str) -> Option<Arc<Link>> {
         let links = self.by_host.get(host)?;
         links.iter().find(|link| link.is_open() && link.path == Path::Direct).cloned()
+    }
+
+    /// Whether a deputy has certified a host under the name of a linked one that the fleet has.
+    pub(super) fn is_name_taken(&self, newcomer: &Credentials) -> bool {
+        let Peer::Host(host) = newcomer.peer() else { return false };
+        newcomer.is_delegated()
+            && self.open_link(host).is_some_and(|link| !link.credentials.is_delegated())
     }
 
     /// Lists a new link, and ends those that it shows to be stale: links to an earlier

@@ -138,7 +138,7 @@ impl Session {
             _ = connection.closed() => {}
             _ = flush_when_closing => {}
             () = link.superseded.notified() => Goodbye::Superseded.close(connection),
-            flaw = network.system.papers().until_flawed(&link.credentials) => {
+            flaw = network.system.until_flawed(link.credentials.clone()) => {
                 tracing::info!("closed the link to {}: {}", link.peer(), flaw.in_words()[0]);
                 Goodbye::Flawed(flaw).close(connection);
             }

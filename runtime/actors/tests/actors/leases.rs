@@ -96,6 +96,20 @@ async fn leases_are_renewed_by_way_of_a_voucher_and_saved() {
 }
 
 #[tokio::test]
+async fn a_link_outlasts_the_lease_that_it_began_with() {
+    let fleet = Fleet::new();
+    let lasting = |seconds| authority(fleet.dir()).with_lifetime(Duration::from_secs(seconds));
+    lasting(3600).issue(Applicant { renews: true, ..(&Peer::host("top")).into() }).unwrap();
+    let top = start(&fleet, load(fleet.dir(), "top"), None).await;
+    lasting(12).issue(&Peer::host("edge")).unwrap();
+    let first_ends = load(fleet.dir(), "edge").credentials().expires();
+    let edge = start(&fleet, load(fleet.dir(), "edge"), Some(&top)).await;
+    eventually(async || SystemTime::now() > first_ends + Duration::from_secs(1)).await;
+    probe(&edge, "top").ask(Notes()).await.unwrap();
+    assert_eq!(top.stats().links_opened, 1);
+}
+
+#[tokio::test]
 async fn a_revocation_reaches_the_hosts_below_cuts_the_link_and_outlasts_a_restart() {
     let (fleet, apart) = (Fleet::new(), tempfile::tempdir().unwrap());
     let top = start(&fleet, fleet.identity(&Peer::host("top")), None).await;

@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use anstream::eprintln;
 use clap::Args;
 
 use super::{
@@ -77,7 +78,7 @@ pub(super) fn bundle(options: BundleOptions, registry: &Registry) -> Result<(), 
     bundle
         .needs
         .iter()
-        .for_each(|path| eprintln!("note: it reads {}, which is not in it", path.display()));
+        .for_each(|path| eprintln!("note: its host also needs a copy of {}", path.display()));
     output::print(|out| writeln!(out, "{}", file.display()))
 }
 

@@ -8,6 +8,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use anstream::eprintln;
+
 use super::{
     output::{self, Format},
     query::summary,

@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use anstream::eprintln;
 use clap::Args;
 use jadeflow_flow::Type;
 use jadeflow_learn::{Drift, Study, check_features};

@@ -2,6 +2,7 @@
 
 use std::{fs, io::Write, path::Path};
 
+use anstream::eprintln;
 use jadeflow_flow::Selection;
 use jadeflow_topology::{GraphFile, STARTER, mermaid};
 

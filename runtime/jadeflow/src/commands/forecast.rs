@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, num::NonZero, process::ExitCode};
 
+use anstream::eprintln;
 use clap::Args;
 use jadeflow_flow::Scope;
 use jadeflow_learn::forecast::Request;

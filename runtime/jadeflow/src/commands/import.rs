@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use anstream::eprintln;
 use clap::Args;
 use jadeflow_fleet::Import;
 use jadeflow_flow::{
@@ -21,7 +22,7 @@ use super::{
     mapping::Mapping,
     output::{self, Format, Progress, plural},
 };
-use crate::{Client, Error, Length, Zone, off_thread};
+use crate::{Client, Error, Holder, Length, Zone, off_thread};
 
 #[derive(Args)]
 pub(super) struct Options {
@@ -55,13 +56,17 @@ pub(super) async fn import(options: Options) -> Result<(), Error> {
     let Options { file, node, sensor, tz, format, fleet, mapping } = options;
     let (Counts { read, changed }, rejected) = fleet
         .with_client(async |client| {
-            let nodes = &client.topology.nodes;
+            let (nodes, bundle) = (&client.topology.nodes, client.topology.bundle.as_ref());
+            let unlisted = |cause: String| match bundle.map(|bundle| &bundle.holder) {
+                Some(reader @ Holder::Reader(_)) => Error::Invalid(format!("{reader} only reads")),
+                Some(_) => Error::Invalid(cause + ". If it is new, make this bundle again"),
+                None => Error::Invalid(cause),
+            };
             let config = nodes.get(&node).ok_or_else(|| unknown("node", &node, nodes.keys()));
-            let config = config.map_err(Error::Invalid)?;
+            let config = config.map_err(unlisted)?;
             let own = config.sensors.get(&sensor);
             let own = own.ok_or_else(|| unknown("sensor", &sensor, config.sensors.keys()));
-            let (own, zone) =
-                (own.map_err(Error::Invalid)?.clone(), tz.unwrap_or(config.zone.clone()));
+            let (own, zone) = (own.map_err(unlisted)?.clone(), tz.unwrap_or(config.zone.clone()));
             let (sender, batches) = mpsc::channel(2);
             let read = off_thread(move || read(&file, mapping, &zone, &own, &sender));
             tokio::try_join!(send(client, [&config.cluster, &node, &sensor], batches), read)

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use anstream::eprintln;
 use jadeflow_learn::{Design, Label, Labelled, ModelType, Refused};
 
 use super::{

@@ -5,6 +5,7 @@ use std::{
     path::PathBuf,
 };
 
+use anstream::eprintln;
 use clap::{Args, builder::RangedU64ValueParser};
 use jadeflow_learn::{Design, Network, Outcome, Policy, Replay, Syncing};
 use serde_json::{Map, json};

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, path::Path};
 
+use anstream::eprintln;
 use clap::Args;
 use jadeflow_connectors::{Findings, GraphFile, SensorFile};
 use jadeflow_flow::{

@@ -32,6 +32,7 @@ mod up;
 
 use std::{path::PathBuf, process::ExitCode};
 
+use anstream::eprintln;
 use clap::{Args, Parser, Subcommand, builder::RangedU64ValueParser};
 
 use crate::{Client, Error, Registry, Topology};
@@ -219,7 +220,7 @@ impl CommandLine {
                 fleet.with_client(async |client| client.retire(&name).await).await?;
                 eprintln!(
                     "Retired {name}. Remove it from the topology too, or a restart brings it back.\n\
-                     Its host can join again until you `jadeflow revoke` it."
+                     Unless you `jadeflow revoke` its host, that can join again."
                 );
             }
             Command::Run { graph, threads, format } => {

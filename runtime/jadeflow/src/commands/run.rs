@@ -2,6 +2,7 @@
 
 use std::{path::Path, pin::pin, time::Duration};
 
+use anstream::eprintln;
 use serde_json::json;
 
 use super::{

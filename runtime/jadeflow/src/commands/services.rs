@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use anstream::eprintln;
 use jadeflow_topology::ServiceConfig;
 
 use super::Fleet;

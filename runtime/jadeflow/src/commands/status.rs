@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use anstream::eprintln;
 use jadeflow_actors::Peer;
 use serde_json::{Value, json};
 

@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use anstream::eprintln;
 use clap::{Args, Subcommand, ValueEnum};
 use jadeflow_connectors::is_formula;
 use jadeflow_flow::{Batch, Mistakes, Plan, Step, reading, unknown};

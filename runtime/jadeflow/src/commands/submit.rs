@@ -2,6 +2,7 @@
 
 use std::{path::PathBuf, time::Duration};
 
+use anstream::eprintln;
 use clap::Args;
 use jadeflow_topology::GraphFile;
 

@@ -2,6 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
+use anstream::eprintln;
 use clap::{Args, builder::RangedU64ValueParser};
 use jadeflow_flow::{self as flow, Batch, OpenSink, Reject, Schema, Selection, Step, unknown};
 use parking_lot::Mutex;

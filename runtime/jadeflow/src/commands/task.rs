@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use anstream::eprintln;
 use bytesize::ByteSize;
 use serde_json::{Value, json};
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use jadeflow_actors::System;
 use jadeflow_fleet::{Input, Metrics};
 use jadeflow_flow::unknown;
+use jadeflow_topology::Bundle;
 use metrics::Recorder;
 
 use self::unit::{Checked, Unit};
@@ -76,6 +77,11 @@ impl Host {
     /// Only hosts whose own part has changed start again, in good order. Returns the names of those that
     /// have started. Their [inputs](Self::input) and [actors](Self::actors) are new ones.
     pub async fn reload(&mut self, topology: Topology) -> Result<Vec<String>, Error> {
+        if let (Some(Bundle { holder, .. }), Some(own)) = (&topology.bundle, &self.builder.name)
+            && !topology.hosts.contains_key(own)
+        {
+            return Err(Error::Invalid(format!("that is the bundle of {holder}, not of {own}")));
+        }
         let mut wanted =
             HostBuilder { topology, trusts_clock: false, ..self.builder.clone() }.check().await?;
         let order = Vec::from_iter(wanted.iter().map(|host| host.name.clone()));
