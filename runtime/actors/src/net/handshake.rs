@@ -14,7 +14,7 @@ use super::{
     Network,
     goodbye::{Goodbye, INCOMPATIBLE},
 };
-use crate::{Capabilities, Credentials, Identity, certificates::Flaw, wire::codec};
+use crate::{Capabilities, Credentials, Identity, Peer, certificates::Flaw, wire::codec};
 
 /// It changes with any change to the greeting, the streams or the layout of frames. Every version
 /// starts its first stream with this number, so that any two can tell how they differ.
@@ -66,6 +66,8 @@ pub(super) enum HandshakeError {
     Incompatible(String),
     #[error("its greeting is malformed: {0}")]
     BadGreeting(String),
+    #[error("it is a deputy's {0}, and one of the fleet's own has that name")]
+    NameTaken(Peer),
     #[error("there are too many connections")]
     Full,
     #[error("{0}")]
@@ -91,10 +93,7 @@ pub(super) async fn greet(
         }
         if network.system.links().is_name_taken(&credentials) {
             Goodbye::NameTaken.close(&connection);
-            return Err(HandshakeError::other(format_args!(
-                "it is a deputy's {}, and one of the fleet's own has that name",
-                credentials.peer()
-            )));
+            return Err(HandshakeError::NameTaken(credentials.peer));
         }
         let ((requests_out, replies_in), (greeting, (replies_out, requests_in))) =
             tokio::try_join!(biased; speak(&connection, &network.greeting), listen(&connection))?;
@@ -173,10 +172,7 @@ impl HandshakeError {
 
     /// Whether the fault lies with one of the two ends, and not with the network.
     pub(super) fn is_refusal(&self) -> bool {
-        matches!(
-            self,
-            Self::Certificate(_) | Self::Incompatible(_) | Self::BadGreeting(_) | Self::Full
-        )
+        !matches!(self, Self::NoAnswer | Self::Other(_))
     }
 }
 
