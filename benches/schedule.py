@@ -175,7 +175,9 @@ def overhead() -> Result:
 def tasks() -> Iterator[Result]:
     """Each baseline runs under both queue orders, and counts with its better one."""
     [ours] = sim(f"d --seeds {SEEDS}")
-    rows = sim(f"d --seeds {SEEDS} --queue deadline,fifo --scheduler {','.join(PLACERS)}")
+    rows = sim(
+        f"d --seeds {SEEDS} --queue deadline,fifo --scheduler {','.join(PLACERS)}"
+    )
     for kind, most in [("control", 1), ("sensitive", 0.5)]:
         key = f"{kind}_missed_percent"
         for peer in PLACERS:
