@@ -191,7 +191,7 @@ def tasks() -> Iterator[Result]:
 def control_loop() -> Iterator[Result]:
     """The example's misses beside batch work, and beside the same work as urgent."""
     binary = built("jadeflow-cli", "control-loop")
-    printed = cost_of(binary, str(LOOP_SECONDS)).output
+    printed = cost_of(binary, str(LOOP_SECONDS)).output.decode()
     print(printed, file=sys.stderr)
     _, beside_batch, beside_urgent = (
         float(line.split()[-3].rstrip("%")) for line in printed.splitlines()[1:]
